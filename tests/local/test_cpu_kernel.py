@@ -8,16 +8,16 @@ import pytest
 import scipy.special
 import torch
 
-from stepworth.engines.local import cpu_kernel
+from stepworth.engines.local import cpu_attention, cpu_kernel
 
 pytestmark = [pytest.mark.xdist_group("torch"), pytest.mark.slow]
 ROWS, SLOTS = 45, 500
 
 
-def both_ways(width, group, spread=1.0, dtype=torch.float32, bits=torch.float32):
+def both_ways(width, group, spread=1.0, dtype=torch.float32):
     """Random blocks and windows, by the kernel and by the definition in float64. Slot 0 is never read."""
     rng = np.random.default_rng(width)
-    query = np.float32(rng.normal(size=(ROWS, 2, group, width)) * spread)
+    query = torch.tensor(rng.normal(size=(ROWS, 2, group, width))).to(dtype)
     stored = torch.tensor(rng.normal(size=(2, 2, SLOTS, width))).to(dtype)
     stored[:, :, 0] = torch.nan
     slots, positions = 1 + rng.permutation(SLOTS - 1), np.float32(rng.integers(0, 50, SLOTS - 1))
@@ -25,15 +25,16 @@ def both_ways(width, group, spread=1.0, dtype=torch.float32, bits=torch.float32)
     rows = [(0, ROWS), *(sorted(rng.integers(0, ROWS + 1, 2)) for _ in cuts[2:])]
     blocks = np.array([(*own, cuts[at], cuts[at + 1]) for at, own in enumerate(rows)])
     seen = np.float32(rng.integers(10, 40, (ROWS, 1)) + np.array([-8, 4]))
-    found = np.empty_like(query)
-    cpu_kernel.attend(query, stored.view(bits).numpy(), blocks, slots, positions, seen, found)
+    found = np.empty(query.shape, np.float32)
+    cpu_kernel.attend(*cpu_attention.as_bits(query, *stored), spread, blocks, slots, positions, seen, found)
 
     visible = np.zeros((ROWS, len(slots)), bool)
     for first_row, last_row, first_key, last_key in blocks:
         visible[first_row:last_row, first_key:last_key] = True
     visible &= (seen[:, :1] < positions) & (positions < seen[:, 1:])
     keys, values = stored.double().numpy()[:, :, slots]
-    scores = np.where(visible[:, None, None], np.einsum("rhgw,hkw->rhgk", query, keys) * np.log(2), -np.inf)
+    products = np.einsum("rhgw,hkw->rhgk", query.double().numpy(), keys)
+    scores = np.where(visible[:, None, None], products * spread * np.log(2), -np.inf)
     return found, np.einsum("rhgk,hkw->rhgw", scipy.special.softmax(scores, -1), values)
 
 
@@ -43,9 +44,16 @@ def test_it_follows_the_definition_even_where_scores_would_overflow(width, group
     np.testing.assert_allclose(*both_ways(width, group, spread), atol=1e-4 * spread, rtol=0)
 
 
-@pytest.mark.parametrize(("dtype", "bits"), [(torch.bfloat16, torch.uint16), (torch.float16, torch.int16)])
-def test_half_precision_keys_are_read_exactly(dtype, bits):
-    np.testing.assert_allclose(*both_ways(64, 2, 0.1, dtype, bits), atol=2e-6, rtol=0)
+def test_float16_keys_are_read_exactly():
+    np.testing.assert_allclose(*both_ways(64, 2, 0.1, torch.float16), atol=2e-6, rtol=0)
+
+
+@pytest.mark.parametrize(("width", "group"), [(2, 1), (8, 7), (64, 3), (100, 1), (512, 2)])
+@pytest.mark.parametrize("spread", [0.1, 300])
+def test_bfloat16_errs_by_no_more_than_the_rounding_of_its_weights_and_without_bias(width, group, spread):
+    found, exact = both_ways(width, group, spread, torch.bfloat16)
+    np.testing.assert_allclose(found, exact, atol=2**-8 * 2 + 1e-4 * spread, rtol=0)
+    assert (found * exact).sum() / (exact**2).sum() == pytest.approx(1, abs=5e-4)
 
 
 def test_a_head_that_is_too_wide_is_refused():
@@ -55,6 +63,6 @@ def test_a_head_that_is_too_wide_is_refused():
 
 def test_it_compiles_for_a_processor_without_wide_vectors(tmp_path):
     check = "import test_cpu_kernel as t; assert t.cpu_kernel.LANES == 8; "
-    check += "t.np.testing.assert_allclose(*t.both_ways(64, 3, 0.1, t.torch.bfloat16, t.torch.uint16), atol=2e-6)"
+    check += "t.np.testing.assert_allclose(*t.both_ways(64, 3, 0.1, t.torch.bfloat16), atol=2e-6)"
     plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
     subprocess.run([sys.executable, "-c", check], cwd=Path(__file__).parent, env=os.environ | plain, check=True)

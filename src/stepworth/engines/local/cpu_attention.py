@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numba
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 
 from stepworth.engines.local import cpu_kernel
 from stepworth.engines.local.layout import Piece, lay_out
+from stepworth.engines.local.vectors import HAS_PAIRS
 
 # With OpenMP numba shares torch's threads. Those of another pool would compete with them, as they spin between calls.
 numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
@@ -38,14 +40,23 @@ class CpuAttention:
             np.concatenate(key_positions, dtype=np.float32),
             seen.astype(np.float32),
         )
-        # numba resizes the pool as it starts.
-        threads = torch.get_num_threads()
-        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-        torch.set_num_threads(threads)
+        _use_threads(torch.get_num_threads())
 
     def attend(self, query: torch.Tensor, stored: torch.Tensor, scale: float) -> torch.Tensor:
         """Takes key heads x group x rows x width, and gives rows x key heads x group x width."""
-        scaled = query.permute(2, 0, 1, 3).float().contiguous() * (scale / math.log(2))
-        output = torch.empty_like(scaled)
-        cpu_kernel.attend(scaled.numpy(), stored.view(_BITS[stored.dtype]).numpy(), *self._layout, output.numpy())
+        query = query.permute(2, 0, 1, 3).contiguous()
+        output = torch.empty(query.shape, dtype=torch.float32)
+        cpu_kernel.attend(*as_bits(query, *stored), scale / math.log(2), *self._layout, output.numpy())
         return output.to(query.dtype)
+
+
+def as_bits(query: torch.Tensor, keys: torch.Tensor, values: torch.Tensor) -> list[cpu_kernel.Array]:
+    in_pairs = HAS_PAIRS and query.dtype == torch.bfloat16 and query.shape[-1] % 2 == 0
+    word = torch.uint32 if in_pairs else _BITS[query.dtype]
+    return [query.view(word).numpy(), keys.view(word).numpy(), values.view(_BITS[values.dtype]).numpy()]
+
+
+@lru_cache(maxsize=1)
+def _use_threads(count: int) -> None:
+    numba.set_num_threads(min(count, numba.config.NUMBA_NUM_THREADS))
+    torch.set_num_threads(count)  # numba resizes the pool as it starts

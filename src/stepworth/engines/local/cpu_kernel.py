@@ -1,7 +1,8 @@
 """Attention for a whole step in one call on a CPU: flash attention, compiled by numba.
 
 Each lane of a vector is one query. Keys are read from their slots a few at a time, and a running softmax carries
-each query from one block of keys to the next. Sums are float32 whatever the cache holds.
+each query from one block of keys to the next. Sums are float32 whatever the cache holds. Where a word is a pair of
+bfloat16s, the softmax's weights are rounded to that type too, as a GPU's kernel rounds them.
 """
 
 from typing import Any
@@ -10,13 +11,27 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from stepworth.engines.local.vectors import LANES, constant, exp2, if_less, load, prefetch, spread, store, widen
+from stepworth.engines.local.vectors import (
+    LANES,
+    SUMS,
+    add_products,
+    constant,
+    exp2,
+    if_less,
+    load,
+    load_sums,
+    paired,
+    prefetch,
+    spread,
+    store,
+    store_sums,
+    widen,
+)
 
 Array = NDArray[Any]
 
 QUERIES_AT_ONCE = 64
-FLOATS_AT_ONCE = 2048  # of keys, and as many of values: they stay in the first-level cache
-SUMS = 8  # that `_multiply` keeps in registers
+WORDS_AT_ONCE = 2048  # of keys, and as many of values: they stay in the first-level cache
 WIDEST_HEAD = 512
 # From one key's copy to the next. A constant spares registers, and this one spreads them over the cache's sets.
 STRIDE = WIDEST_HEAD + 16
@@ -24,12 +39,12 @@ HIDDEN = -1e30
 
 
 @numba.njit
-def _zeros(shape: tuple[int, int, int]) -> Array:
+def _zeros(shape: tuple[int, int, int], like: Any) -> Array:
     """Aligned, so that no vector straddles two lines of the cache."""
     size = shape[0] * shape[1] * shape[2]
-    floats = np.zeros(size + 16, np.float32)
-    start = -np.int64(floats.ctypes.data) % 64 // 4
-    return floats[start : start + size].reshape(shape)
+    words = np.zeros(size + 16, type(like))
+    start = -np.int64(words.ctypes.data) % 64 // 4
+    return words[start : start + size].reshape(shape)
 
 
 @numba.njit(forceinline=True)
@@ -38,21 +53,14 @@ def _multiply(
 ) -> None:
     """sums[i] = kept * sums[i] + the sum over k of left[i * step + k * inner_step] * right[k]."""
     for i in range(0, count, SUMS):
-        a, b, c, d = load(sums, i), load(sums, i + 1), load(sums, i + 2), load(sums, i + 3)
-        e, f, g, h = load(sums, i + 4), load(sums, i + 5), load(sums, i + 6), load(sums, i + 7)
-        a, b, c, d, e, f, g, h = a * kept, b * kept, c * kept, d * kept, e * kept, f * kept, g * kept, h * kept
+        running = load_sums(sums, i, kept)
         for k in range(inner):
-            by, at = load(right, k), i * step + k * inner_step
-            a, b = a + spread(left, at) * by, b + spread(left, at + step) * by
-            c, d = c + spread(left, at + 2 * step) * by, d + spread(left, at + 3 * step) * by
-            e, f = e + spread(left, at + 4 * step) * by, f + spread(left, at + 5 * step) * by
-            g, h = g + spread(left, at + 6 * step) * by, h + spread(left, at + 7 * step) * by
-        for offset, done in enumerate((a, b, c, d, e, f, g, h)):
-            store(sums, i + offset, done)
+            running = add_products(left, i * step + k * inner_step, step, load(right, k), running)
+        store_sums(sums, i, running)
 
 
 @numba.njit(forceinline=True)
-def _soften(scores: Array, key_positions: Array, limits: Array, running: Array) -> Any:
+def _soften(scores: Array, scale: Any, key_positions: Array, limits: Array, running: Array, in_pairs: bool) -> Any:
     """Turns scores into weights, and gives the factor by which the earlier ones shrink.
 
     A lane sees the positions strictly between its two `limits`. `running` is its top score and its total weight.
@@ -61,35 +69,57 @@ def _soften(scores: Array, key_positions: Array, limits: Array, running: Array) 
     after, until, hidden = load(limits, 0), load(limits, 1), constant(HIDDEN)
     for key in range(len(key_positions)):
         position = spread(key_positions, key)
-        score = if_less(position, until, if_less(after, position, load(scores, key), hidden), hidden)
+        score = if_less(position, until, if_less(after, position, load(scores, key) * scale, hidden), hidden)
         store(scores, key, score)
         peak = if_less(peak, score, score, peak)
+    store(scores, len(key_positions), hidden)
     kept = exp2(before - peak)
     total = load(running, 1) * kept
-    for key in range(len(key_positions)):
-        weight = exp2(load(scores, key) - peak)
-        store(scores, key, weight)
-        total = total + weight
+    for key in range(0, len(key_positions), 2):
+        first, second = exp2(load(scores, key) - peak), exp2(load(scores, key + 1) - peak)
+        total = total + (first + second)
+        if in_pairs:
+            store(scores, key // 2, paired(first, second))
+        else:
+            store(scores, key, first)
+            store(scores, key + 1, second)
     store(running, 0, peak)
     store(running, 1, total)
     return kept
 
 
+@numba.njit(forceinline=True)
+def _row(stored: Array, slots: Array, at: int, ahead: int) -> Array:
+    """The one `ahead` of it is fetched from memory meanwhile."""
+    later = slots[min(at + ahead, len(slots) - 1)]
+    for byte in range(0, stored.strides[0], 64):
+        prefetch(stored, later * stored.strides[0] + byte)
+    return stored[np.uint64(slots[at])]  # type: ignore[no-any-return]
+
+
 @numba.njit
 def _copy(stored: Array, slots: Array, count: int, copies: Array) -> None:
-    """The first `count` of `slots`. As many more are fetched from memory while those are worked on."""
     for at in range(count):
-        slot, later = np.uint64(slots[at]), slots[min(at + count, len(slots) - 1)]
-        for byte in range(0, stored.strides[0], 64):
-            prefetch(stored, later * stored.strides[0] + byte)
-        for d in range(stored.shape[1]):
-            copies[at, d] = widen(stored[slot, d])
+        row = _row(stored, slots, at, count)
+        for d in range(len(row)):
+            copies[at, d] = widen(row[d])
+
+
+@numba.njit
+def _copy_in_pairs(halves: Array, slots: Array, count: int, copies: Array) -> None:
+    """Each word of a copy is one number of two keys."""
+    for at in range(0, count, 2):
+        first, second = _row(halves, slots, at, count), _row(halves, slots, min(at + 1, count - 1), count)
+        for d in range(len(first)):
+            copies[at // 2, d] = np.uint32(np.uint32(first[d]) | np.uint32(second[d]) << 16)
 
 
 @numba.njit(error_model="numpy")
 def _attend_some(
     query: Array,
-    stored: Array,
+    keys: Array,
+    values: Array,
+    scale: float,
     head: int,
     first: int,
     blocks: Array,
@@ -98,50 +128,66 @@ def _attend_some(
     seen: Array,
     output: Array,
 ) -> None:
-    rows, _, group, width = query.shape
+    (rows, _, group, words), width = query.shape, values.shape[2]
     count, vectors = min(QUERIES_AT_ONCE, rows * group - first), QUERIES_AT_ONCE // LANES
-    padded = -(-width // SUMS) * SUMS
-    most = max(1, FLOATS_AT_ONCE // padded // SUMS) * SUMS
-    queries, sums = _zeros((vectors, padded, LANES)), _zeros((vectors, padded, LANES))
-    running, limits = _zeros((vectors, 2, LANES)), _zeros((vectors, 2, LANES))
-    pairs, scores = _zeros((2, most, STRIDE)), _zeros((1, most, LANES))
+    padded, most = -(-width // SUMS) * SUMS, max(1, min(WORDS_AT_ONCE // words, 64) // SUMS) * SUMS
+    word, zero, in_pairs = widen(query[0, 0, 0, 0]), np.float32(0), keys.itemsize > values.itemsize
+    queries, sums = _zeros((vectors, words, LANES), word), _zeros((vectors, padded, LANES), zero)
+    running, limits = _zeros((vectors, 2, LANES), zero), _zeros((vectors, 2, LANES), zero)
+    copies, scores = _zeros((2, most, STRIDE), word), _zeros((1, most + 1, LANES), zero)
     for at in range(count):
         running[at // LANES, 0, at % LANES] = HIDDEN / 2
-        for d in range(width):
-            queries[at // LANES, d, at % LANES] = query[(first + at) // group, head, (first + at) % group, d]
+        own = query[(first + at) // group, head, (first + at) % group]
+        for d in range(words):
+            queries[at // LANES, d, at % LANES] = widen(own[d])
     for block in range(len(blocks)):
         start, stop = max(0, blocks[block, 0] * group - first), min(count, blocks[block, 1] * group - first)
         if start >= stop:
             continue
-        for at in range(count):
-            for side in range(2):
-                limits[at // LANES, side, at % LANES] = seen[(first + at) // group, side] if start <= at < stop else 0
+        limits[:] = 0
+        for at in range(start, stop):
+            row = (first + at) // group
+            limits[at // LANES, 0, at % LANES], limits[at // LANES, 1, at % LANES] = seen[row, 0], seen[row, 1]
         for key in range(blocks[block, 2], blocks[block, 3], most):
             taken = min(most, blocks[block, 3] - key)
-            _copy(stored[0, head], slots[key:], taken, pairs[0])
-            _copy(stored[1, head], slots[key:], taken, pairs[1])
+            _copy(keys[head], slots[key:], taken, copies[0])
+            if in_pairs:
+                _copy_in_pairs(values[head], slots[key:], taken, copies[1])
+            else:
+                _copy(values[head], slots[key:], taken, copies[1])
+            positions, weights = key_positions[key : key + taken], (taken + 1) // 2 if in_pairs else taken
             for each in range(start // LANES, (stop - 1) // LANES + 1):
-                _multiply(scores, constant(0), pairs[0], taken, STRIDE, queries[each], width, 1)
-                kept = _soften(scores, key_positions[key : key + taken], limits[each], running[each])
-                _multiply(sums[each], kept, pairs[1], width, 1, scores, taken, STRIDE)
+                _multiply(scores, constant(0), copies[0], taken, STRIDE, queries[each], words, 1)
+                kept = _soften(scores, constant(scale), positions, limits[each], running[each], in_pairs)
+                _multiply(sums[each], kept, copies[1], width, 1, scores, weights, STRIDE)
     for at in range(count):
         share = 1 / running[at // LANES, 1, at % LANES]
+        result = output[(first + at) // group, head, (first + at) % group]
         for d in range(width):
-            output[(first + at) // group, head, (first + at) % group, d] = sums[at // LANES, d, at % LANES] * share
+            result[d] = sums[at // LANES, d, at % LANES] * share
 
 
 @numba.njit(cache=True, parallel=True)
 def attend(
-    query: Array, stored: Array, blocks: Array, slots: Array, key_positions: Array, seen: Array, output: Array
+    query: Array,
+    keys: Array,
+    values: Array,
+    scale: float,
+    blocks: Array,
+    slots: Array,
+    key_positions: Array,
+    seen: Array,
+    output: Array,
 ) -> None:
-    """`query` and `output` are rows x key heads x group x width. The query is scaled for powers of 2.
+    """`query` and `output` are rows x key heads x group x width. `scale` makes a score a power of 2.
 
-    Each of `blocks` is the bounds of some rows, and of the keys that they may read among `slots` and `key_positions`.
-    A row reads those whose positions lie strictly between its two in `seen`.
+    `query` and `keys` may be in pairs. Each of `blocks` is the bounds of some rows, and of the keys that they may read
+    among `slots` and `key_positions`. A row reads those whose positions lie strictly between its two in `seen`.
     """
-    if query.shape[3] > WIDEST_HEAD:
+    if values.shape[2] > WIDEST_HEAD:
         raise ValueError("its attention heads are too wide for the CPU kernel")
     parts = -(-query.shape[0] * query.shape[2] // QUERIES_AT_ONCE)
     for task in numba.prange(query.shape[1] * parts):
         head, part = divmod(np.int64(task), parts)
-        _attend_some(query, stored, head, part * QUERIES_AT_ONCE, blocks, slots, key_positions, seen, output)
+        first = part * QUERIES_AT_ONCE
+        _attend_some(query, keys, values, scale, head, first, blocks, slots, key_positions, seen, output)

@@ -4,6 +4,8 @@ import time
 from collections.abc import Mapping, Sequence
 from weakref import WeakKeyDictionary
 
+import torch
+
 from stepworth.engines.local import attention
 from stepworth.engines.local.attention import Step
 from stepworth.engines.local.branch import Branch, Turn, advance
@@ -21,11 +23,26 @@ FREE_ROWS = {"cpu": 48, "cuda": 512}
 IDLE_TRUNKS = 4
 
 
+class SomeRows(torch.nn.Module):  # type: ignore[misc]
+    """For the last block's MLP. No later token reads its output, so only the rows whose logits are wanted need it."""
+
+    def __init__(self, layer: torch.nn.Module) -> None:
+        super().__init__()
+        self.layer, self.rows = layer, list[int]()
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        outputs = torch.zeros_like(inputs)
+        outputs[:, self.rows] = self.layer(inputs[:, self.rows])
+        return outputs
+
+
 class TreeDecoder:
     def __init__(self, network: Network) -> None:
         self.network, self.cache, self.device = network, Cache(), network.model.device
         network.model.set_attn_implementation(attention.NAME)
         pack_linear_layers(network.model)
+        last = network.model.get_decoder().layers[-1]
+        self._last_mlp = last.mlp = SomeRows(last.mlp)
         self._trunks: dict[tuple[int, ...], Path] = {}
         self._trees: dict[str, dict[Path | None, Tree]] = {}
         self._paths: WeakKeyDictionary[Branch, Path] = WeakKeyDictionary()
@@ -71,9 +88,10 @@ class TreeDecoder:
     def _forward(self, pieces: Sequence[Piece], tokens: Mapping[int, int], kept_slots: Sequence[int]) -> Output:
         step = Step(pieces, self.cache, self.device)
         rows = {slot: row for row, slot in enumerate(step.slots)}
+        self._last_mlp.rows = kept = [rows[slot] for slot in kept_slots]
         return self.network.forward(
             [[tokens[slot] for slot in step.slots]],
-            [rows[slot] for slot in kept_slots],
+            kept,
             position_ids=step.positions[None],
             use_cache=False,
             tree_step=step,

@@ -6,12 +6,17 @@ from typing import Any
 
 from llvmlite import binding, ir
 from numba import config, types
+from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 _FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
 LANES = 16 if "+avx512f" in _FEATURES else 8
+SUMS = LANES  # how many vectors a product keeps in registers: half of those that there are
+# A lane can then hold two bfloat16s, and one instruction adds both of their products. In an array they are a uint32.
+HAS_PAIRS = "+avx512bf16" in _FEATURES
 
-_FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(32), LANES)
+_WORD = ir.IntType(32)
+_FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(_WORD, LANES)
 _FUSED = ("contract",)  # a product and a sum may be one instruction
 
 
@@ -20,6 +25,7 @@ class _Vector(types.Type):  # type: ignore[misc]
 
 
 _VECTOR = _Vector("vector")
+_SUMS = types.UniTuple(_VECTOR, SUMS)
 register_model(_Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
 
 
@@ -42,7 +48,7 @@ def _address(context: Any, builder: Any, signature: Any, given: Any, kind: Any) 
 
 
 def _everywhere(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(_FLOATS(None), value, ir.IntType(32)(0))
+    first = builder.insert_element(_FLOATS(None), value, _WORD(0))
     return builder.shuffle_vector(first, first, _INTEGERS(None))
 
 
@@ -75,11 +81,66 @@ def spread(_: Any, array: Any, at: Any) -> Any:
 
 
 @intrinsic
+def load_sums(_: Any, array: Any, at: Any, factor: Any) -> Any:
+    """`SUMS` vectors from number `at`, each times `factor`."""
+
+    def build(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        first = _address(context, builder, signature, given, _FLOATS)
+        found = (builder.load(builder.gep(first, [_WORD(each)]), align=4) for each in range(SUMS))
+        return cgutils.pack_array(builder, [builder.fmul(each, given[2]) for each in found])
+
+    return _SUMS(array, types.intp, factor), build
+
+
+@intrinsic
+def store_sums(_: Any, array: Any, at: Any, sums: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, given: Any) -> None:
+        first = _address(context, builder, signature, given, _FLOATS)
+        for each, vector in enumerate(cgutils.unpack_tuple(builder, given[2])):
+            builder.store(vector, builder.gep(first, [_WORD(each)]), align=4)
+
+    return types.void(array, types.intp, sums), build
+
+
+@intrinsic
+def add_products(_: Any, array: Any, at: Any, step: Any, by: Any, sums: Any) -> Any:
+    """sums[i] + array[at + i * step] * by. If the array holds pairs, so does `by`."""
+
+    def add(builder: Any, total: Any, left: Any, right: Any) -> Any:
+        if array.dtype != types.uint32:
+            return builder.fadd(total, builder.fmul(left, right, flags=_FUSED), flags=_FUSED)
+        kind = ir.FunctionType(_FLOATS, [_FLOATS, _INTEGERS, _INTEGERS])
+        dot = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx512bf16.dpbf16ps.512")
+        return builder.call(dot, [total, builder.bitcast(right, _INTEGERS), builder.bitcast(left, _INTEGERS)])
+
+    def build(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        first, added = _address(context, builder, signature, given, ir.FloatType()), []
+        for each, total in enumerate(cgutils.unpack_tuple(builder, given[4])):
+            left = builder.load(builder.gep(first, [builder.mul(given[2], given[2].type(each))]))
+            added.append(add(builder, total, _everywhere(builder, left), given[3]))
+        return cgutils.pack_array(builder, added)
+
+    return _SUMS(array, types.intp, types.intp, by, sums), build
+
+
+@intrinsic
+def paired(_: Any, first: Any, second: Any) -> Any:
+    """Each lane's two floats, rounded to bfloat16."""
+
+    def build(_context: Any, builder: Any, _signature: Any, given: Any) -> Any:
+        low, high = (builder.add(builder.bitcast(each, _INTEGERS), _INTEGERS([0x8000] * LANES)) for each in given)
+        low, high = builder.lshr(low, _INTEGERS([16] * LANES)), builder.and_(high, _INTEGERS([-0x10000] * LANES))
+        return builder.bitcast(builder.or_(low, high), _FLOATS)
+
+    return _VECTOR(first, second), build
+
+
+@intrinsic
 def prefetch(_: Any, array: Any, byte: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, given: Any) -> None:
-        address, word = _address(context, builder, signature, given, ir.IntType(8)), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
-        builder.call(builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind), [address, *map(word, (0, 2, 1))])
+        address = _address(context, builder, signature, given, ir.IntType(8))
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _WORD, _WORD, _WORD])
+        builder.call(builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind), [address, *map(_WORD, (0, 2, 1))])
 
     return types.void(array, types.intp), build
 
@@ -121,10 +182,9 @@ def widen(_: Any, stored: Any) -> Any:
 
     def build(_context: Any, builder: Any, _signature: Any, given: Any) -> Any:
         if stored == types.uint16:
-            word = ir.IntType(32)
-            return builder.bitcast(builder.shl(builder.zext(given[0], word), word(16)), ir.FloatType())
+            return builder.bitcast(builder.shl(builder.zext(given[0], _WORD), _WORD(16)), ir.FloatType())
         if stored == types.int16:
             return builder.fpext(builder.bitcast(given[0], ir.HalfType()), ir.FloatType())
         return given[0]
 
-    return types.float32(stored), build
+    return (stored if stored == types.uint32 else types.float32)(stored), build
