@@ -15,7 +15,7 @@ from stepworth.agent.controllers.rules import Rules
 from stepworth.agent.guards import TimedController
 from stepworth.agent.plan import Fitted
 from stepworth.agent.settings import Settings, load_stop_rule, state_folder
-from stepworth.core.errors import InputError
+from stepworth.core.errors import InputError, needs_extra
 from stepworth.core.stop_rule import StopRule
 from stepworth.engines.hosted.budget import Budget
 from stepworth.engines.hosted.engine import HostedEngine
@@ -63,10 +63,8 @@ class Clients:
         return load_stop_rule(self.study / arm.file, arm.arm) if isinstance(arm, config.StopRuleArm) else None
 
     def _system_one(self, arm: config.SystemOneArm) -> "SystemOne":
-        try:
+        with needs_extra("agent"):
             from stepworth.agent.controllers.system_one import SystemOne
-        except ModuleNotFoundError as error:
-            raise InputError(f"{error.name} is missing. Run: pip install 'stepworth[agent]'") from None
         if arm not in self._clients:
             self._clients[arm] = SystemOne(arm, self._budget)
         return self._clients[arm]

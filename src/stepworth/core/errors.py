@@ -1,6 +1,7 @@
 """Errors that end a command with a short message and no traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 from stepworth.core.terminal import printable
@@ -20,6 +21,15 @@ class InputError(StepworthError, ValueError):
     """A file, parameter or argument cannot be used as given."""
 
     exit_code = 2
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Around the import of a package that only that extra installs."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(f"{error.name} is missing. Run: pip install 'stepworth[{extra}]'") from None
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

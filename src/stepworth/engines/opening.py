@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from stepworth.core.errors import InputError
+from stepworth.core.errors import needs_extra
 from stepworth.engines.config import HostedModel, Model, TransformersModel, VllmModel
 from stepworth.engines.identity import Identity, identify
 from stepworth.engines.protocol import Engine
@@ -39,9 +39,7 @@ def _load(model: TransformersModel | VllmModel, weights: Path, expected: Identit
 
         return VllmEngine(weights, model)
 
-    try:
+    with needs_extra("local"):
         from stepworth.engines.local.engine import LocalEngine
-    except ModuleNotFoundError as error:
-        raise InputError(f"{error.name} is missing. Run: pip install 'stepworth[local]'") from None
 
     return LocalEngine.load(weights, model)

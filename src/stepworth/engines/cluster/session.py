@@ -7,7 +7,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import stepworth
-from stepworth.core.errors import InputError
+from stepworth.core.errors import InputError, needs_extra
 from stepworth.engines.config import RayParams
 
 _OBJECT_STORE_BYTES = 256 << 20  # only requests and replies pass through it; the default is 30% of memory
@@ -19,10 +19,8 @@ def connect(params: RayParams) -> None:
         # Despite its name, this keeps every port on the loopback interface on any system. Read at import.
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
         os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))  # or Ray writes one to the home folder
-    try:
+    with needs_extra("ray"):
         import ray
-    except ModuleNotFoundError:
-        raise InputError("Ray is missing. Run: pip install 'stepworth[ray]'") from None
 
     if params.address is None:
         # With the dashboard and usage statistics both off, Ray still starts the dashboard's process, and

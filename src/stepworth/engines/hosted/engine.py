@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from pydantic import JsonValue
 
-from stepworth.core.errors import InputError
+from stepworth.core.errors import InputError, needs_extra
 from stepworth.engines.config import HostedModel, variable_named
 from stepworth.engines.hosted import failures, prompt_length
 from stepworth.engines.hosted.budget import Budget, CapReached, Charge
@@ -40,13 +40,11 @@ class HostedEngine:
         self._name = f"{model.model} at {model.url}"
         self._account = model.account
         self._attempts = SERVING_ATTEMPTS if serving and "attempts" not in model.model_fields_set else model.attempts
-        try:
+        with needs_extra("hosted"):
             self._tariff = self._checked_tariff()
             self._keys = {variable: self._read_key(variable) for variable in model.key_variables}
             keyed = model.model_copy(update={"extra_body": _with_keys(model.extra_body, self._keys)})
             self._provider = _connect(keyed, self._keys.get(model.header_key_variable or ""))
-        except ModuleNotFoundError as error:
-            raise InputError(f"{error.name} is missing. Run: pip install 'stepworth[hosted]'") from None
         self._slots = asyncio.Semaphore(model.concurrency)
         self._jitter = random.Random()
         self._paused_until = 0.0

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from stepworth.core.errors import InputError
+from stepworth.core.errors import needs_extra
 from stepworth.engines.config import VllmModel
 from stepworth.engines.local.chat_template import tokens_sha256
 from stepworth.engines.protocol import Completion, EngineError, EngineStopped, PromptTooLong, Request
@@ -29,11 +29,9 @@ class Offline:
         os.environ["VLLM_ENABLE_V1_MULTIPROCESSING"] = "0"  # a process of its own could outlive a kill
         os.environ.setdefault("VLLM_LOGGING_LEVEL", "WARNING")
         os.environ.setdefault("VLLM_LOGGING_STREAM", "ext://sys.stderr")
-        try:
+        with needs_extra("vllm"):
             import vllm
             from vllm.usage.usage_lib import UsageContext
-        except ModuleNotFoundError:
-            raise InputError("vLLM is missing. Run: pip install 'stepworth[vllm]'") from None
 
         shares_gpu = model.inspect_gpu is not None and model.inspect_gpu < model.tensor_parallel_size
         arguments = vllm.EngineArgs(
