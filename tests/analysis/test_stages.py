@@ -197,6 +197,7 @@ def test_probes_are_set_side_by_side_only_over_the_same_models(planted, copy, ru
     for name in ("bundle", "answer_states"):
         shown = [metrics["summary"]["probe_error_model1"][name], plotted[name]]
         assert shown == pytest.approx([own[name]["benefit_mae"]["value"]] * 2, abs=1e-4)
+        assert metrics["probes"]["shuffled"][name]["benefit_mse"]["true"] == own[name]["benefit_mse"]["value"]
     write_study_report(copy)
     assert "these tables are of model1 alone" in (copy / "report/index.html").read_text()
 

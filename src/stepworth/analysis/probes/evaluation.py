@@ -36,12 +36,12 @@ def evaluate_probes(
     pairs = [(a, b) for a, b in pairs if a in fitted and b in fitted]
 
     errors: dict[str, dict[str, Floats]] = {}
-    shuffled: dict[str, Any] = {}
+    runs_by_model: dict[str, dict[str, dict[str, Floats]]] = {}
     for name in fitted:
         runs = _errors(predictions(name), scorer.heldout)
         errors[name] = {kind: error[:, 0].copy() for kind, error in runs.items()}
         if name != NO_SIGNAL:
-            shuffled[name] = {kind: _against_shuffles(runs[kind], scorer.heldout, params) for kind in _PROPER}
+            runs_by_model[name] = {kind: _mean_errors(runs[kind], scorer.heldout, params) for kind in _PROPER}
     quantities: dict[tuple[str, ...], Floats] = {
         ("probes", name, kind): error for name in fitted for kind, error in errors[name].items()
     }
@@ -53,8 +53,13 @@ def evaluate_probes(
         scored = {name: own.score(own.following(forecasts[name]), settings) for name in fitted}
         scores[block] = compare(own, scored, pairs, params)
     summary = summarise_paths(scorer, quantities, {}, params)
+    metrics["compared_on"] = scope = _like_for_like(summary.metrics)
+    shuffled = {
+        name: {kind: _against_shuffles(by_model[scope]) for kind, by_model in kinds.items()}
+        for name, kinds in runs_by_model.items()
+        if np.isfinite(kinds["correctness_brier"][scope][0])
+    }
     found = {"errors": summary.metrics, "shuffled": shuffled, "scores": {b: each.metrics for b, each in scores.items()}}
-    metrics["compared_on"] = _like_for_like(summary.metrics)
     places = {"probes.errors": summary} | {f"probes.scores.{block}": each for block, each in scores.items()}
     return found | metrics, per_unit_table(scorer.heldout.units, places)
 
@@ -84,10 +89,14 @@ def _errors(predictions: Floats, heldout: Outcomes) -> dict[str, Floats]:
     } | {f"{action}_mae": np.abs(miss[..., at]) for at, action in enumerate(heldout.interventions, 1)}
 
 
-def _against_shuffles(error: Floats, heldout: Outcomes, params: InferenceParams) -> dict[str, float] | Estimate:
+def _mean_errors(error: Floats, heldout: Outcomes, params: InferenceParams) -> dict[str, Floats]:
+    """By model: of the fit to the true labels, then of each to shuffled ones."""
+    means = model_means(heldout.units, dict(pd.DataFrame(error).items()), params, draws=0)
+    return {model: np.array([mean.value for mean in own.values()]) for model, own in means.items()}
+
+
+def _against_shuffles(runs: Floats) -> dict[str, float] | Estimate:
     """p is the share of fits, the true one included, that do at least as well as the true one."""
-    means = model_means(heldout.units, dict(pd.DataFrame(error).items()), params, draws=0)[POOLED]
-    runs = np.array([mean.value for mean in means.values()])
     if not np.ptp(runs) > 1e-12:
         return Estimate(cannot_estimate="shuffling the training labels changes nothing")
     return {"true": runs[0], "shuffled": runs[1:].mean(), "p": np.mean(runs <= runs[0] + 1e-12)}
