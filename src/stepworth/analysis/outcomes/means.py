@@ -86,7 +86,7 @@ class _Sums:
         scale = _ratio(weight, self.weight, 0.0)
         return _Sums(self.total * scale, self.weight * scale, self.thinness * scale[0])
 
-    def means(self, names: list[K], params: InferenceParams) -> dict[K, Mean]:
+    def means(self, columns: Mapping[K, int], params: InferenceParams) -> dict[K, Mean]:
         means = _ratio(self.total, self.weight, np.nan)
         groups = present = _ratio(self.weight[0], self.thinness, 0.0)
         if params.interval == "jackknife" and params.weighting == "tasks" and len(means) > 1:
@@ -102,7 +102,7 @@ class _Sums:
                 params.interval,
                 counts[at] < MIN_GROUPS <= int(present[at] + 1e-6),
             )
-            for at, name in enumerate(names)
+            for name, at in columns.items()
         }
 
 
@@ -112,13 +112,13 @@ def scoped_means(
     params: InferenceParams,
     *,
     draws: int | None = None,
+    by_dataset: bool = True,
 ) -> Iterator[tuple[Scope, dict[K, Mean]]]:
     """Each model and dataset, then each pooled. A NaN leaves that unit out of that quantity.
 
     With `draws=0` there are values and no intervals.
     """
-    names = list(quantities)
-    values = np.column_stack([np.asarray(quantities[name], dtype=float) for name in names])
+    names, values = _distinct(quantities)
     weight = np.where(np.isnan(values), 0.0, weights(units, params.weighting)[:, None])
     columns = np.hstack([np.nan_to_num(values) * weight, weight])
     draws = params.draws if draws is None else draws
@@ -144,10 +144,12 @@ def scoped_means(
             sums, models = _by_bundle(units.iloc[rows], columns[rows], bundle[rows], bundle.max() + 1)
             cells = _cells(sums, left_out_sums(sums), models)
         for model, cell in cells.items():
-            yield (model, str(dataset)), cell.means(names, params)
+            if by_dataset:
+                yield (model, str(dataset)), cell.means(names, params)
             share = cell.rescaled(cell.weight[0]) if nested else cell
             by_model[model] = by_model[model] + share if model in by_model else share
-        yield (POOLED, str(dataset)), _pool(list(cells.values()), equally=nested).means(names, params)
+        if by_dataset:
+            yield (POOLED, str(dataset)), _pool(list(cells.values()), equally=nested).means(names, params)
     for model in sorted(by_model):
         yield (model, POOLED), by_model[model].means(names, params)
     yield EVERYTHING, _pool([by_model[model] for model in sorted(by_model)], equally=nested).means(names, params)
@@ -161,8 +163,17 @@ def model_means(
     draws: int | None = None,
 ) -> dict[str, dict[K, Mean]]:
     """Each model over all its datasets, and then all models."""
-    scopes = scoped_means(units, quantities, params, draws=draws)
-    return {model: means for (model, dataset), means in scopes if dataset == POOLED}
+    scopes = scoped_means(units, quantities, params, draws=draws, by_dataset=False)
+    return {model: means for (model, _), means in scopes}
+
+
+def _distinct(quantities: Mapping[K, ArrayLike]) -> tuple[dict[K, int], Floats]:
+    """Each quantity's column, and the columns. Many are equal: a policy with no signals nets what it grosses."""
+    found: dict[bytes, int] = {}
+    columns = {
+        name: found.setdefault(np.asarray(each, dtype=float).tobytes(), len(found)) for name, each in quantities.items()
+    }
+    return columns, np.column_stack([np.frombuffer(each) for each in found])
 
 
 def _by_bundle(

@@ -7,7 +7,7 @@ Cornish-Fisher expansion of t says. With equal groups and light, even tails this
 """
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+import scipy  # it loads `special` on first use, which a stage that only bootstraps never pays for
 
 from stepworth.analysis.stats.bootstrap import NO_SPREAD, SAME_VALUE, Estimate, Floats, without_interval
 
@@ -42,13 +42,13 @@ def jackknife_estimate(
         return Estimate(value=value, cannot_estimate=SAME_VALUE)
     shifts = value - left_out[np.isfinite(left_out)]
     skew = (1 + _SKEW_DOUBLED_AT / groups) * float(np.sum(shifts**3) / np.sum(shifts**2) ** 1.5) / 6
-    t, plain = (stdtrit(df, (1 + confidence) / 2) for df in (freedom, groups - 1))
+    t, plain = (scipy.special.stdtrit(df, (1 + confidence) / 2) for df in (freedom, groups - 1))
     low, high = (value + side * error * max(t, plain + side * skew * (2 * plain**2 + 1)) for side in (-1, 1))
     # p is the level at which the interval would just touch the null.
     lean, distance = max(0.0, np.sign(null - value) * skew), abs(value - null) / error
     beyond = max(0.0, distance - lean)
     touching = 2 * beyond / (1 + (1 + 8 * lean * beyond) ** 0.5)
-    p = 2 * max(stdtr(freedom, -distance), stdtr(groups - 1, -touching))
+    p = 2 * max(scipy.special.stdtr(freedom, -distance), scipy.special.stdtr(groups - 1, -touching))
     return Estimate(value=value, ci_low=low, ci_high=high, p=p)
 
 

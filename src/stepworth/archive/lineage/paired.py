@@ -3,17 +3,18 @@
 import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from stepworth.analysis.outcomes.config import InferenceParams
 from stepworth.analysis.outcomes.means import EVERYTHING, scoped_means
+from stepworth.analysis.outcomes.plots import plain_cells, settled
 from stepworth.analysis.outcomes.table import UNIT, Outcomes, align
 from stepworth.analysis.stats.bootstrap import Estimate, Floats
 from stepworth.core.decision import KEEP
-from stepworth.core.records import Record, read_record, rounded, write_text
+from stepworth.core.records import Record, read_record, write_text
 
 UNIT_VALUES = Path("metrics/paired/units.json")
 # Of policies and probes. Their other measures move much as these do, and would make the file several times as large.
@@ -43,12 +44,11 @@ def write_unit_values(
         if str(name).startswith("verdict.") or str(name).endswith(_MEASURES)
     }
     columns |= {alias: columns[name] for alias, name in aliases.items() if name in columns}
-    sections: dict[str, Any] = {"units": outcomes.units[_IDS], "success": outcomes.success, "values": columns}
+    sections = {"units": outcomes.units[_IDS], "success": outcomes.success, "values": pd.DataFrame(columns)}
     parts = [f'"format": 1,\n"inference": {inference.model_dump_json()}']
     for section, table in sections.items():
-        lines = (
-            f"{json.dumps(name)}: {json.dumps(rounded(each), separators=(',', ':'))}" for name, each in table.items()
-        )
+        named = zip(table.columns, plain_cells(settled(table).T), strict=True)
+        lines = (f"{json.dumps(name)}: {json.dumps(each, separators=(',', ':'))}" for name, each in named)
         parts.append('"{}": {{\n{}\n}}'.format(section, ",\n".join(lines)))
     write_text(UNIT_VALUES, "{{\n{}\n}}\n".format(",\n".join(parts)))
 

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -159,10 +160,14 @@ def _supervise(
     assert child.stdin
     with suppress(BrokenPipeError):
         os.write(child.stdin.fileno(), first_line.encode())
+    # With a timeout of its own, `child.wait` would poll, and see the end up to 50 ms late.
+    waiting = threading.Thread(target=child.wait, daemon=True)
     with suppress(KeyboardInterrupt, psutil.NoSuchProcess):
+        waiting.start()
         while caller is None or caller.status() != psutil.STATUS_ZOMBIE:
-            with suppress(subprocess.TimeoutExpired):
-                return child.wait(0.5)
+            waiting.join(0.5)
+            if child.returncode is not None:
+                return child.returncode
     for interrupt in (signal.SIGINT, signal.SIGTERM):
         signal.signal(interrupt, signal.SIG_IGN)
     print("Stopping the stage.", file=sys.stderr)
