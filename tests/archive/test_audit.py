@@ -1,3 +1,4 @@
+import gzip
 import json
 import os
 import re
@@ -8,6 +9,7 @@ from rocrate.rocrate import ROCrate
 
 from stepworth.archive.audit.study import audit
 from stepworth.core.hashing import sha256_file
+from stepworth.study.collect.records import Recording
 from studies import edit, run
 
 MIRROR = os.environ.get("STEPWORTH_MIRROR")
@@ -15,13 +17,19 @@ NET = "effects.pooled.pooled.calculator.net.value"
 LEARNING, HELDOUT = "data/generations/learning/smol360", "data/generations/heldout/smol360"
 
 
+def opened(file, mode):
+    return (gzip.open if file.suffix == ".gz" else open)(file, mode)
+
+
 def flip(file, after=b""):
     """Change one byte: the first digit after `after`, or else the last byte."""
-    content = bytearray(file.read_bytes())
+    with opened(file, "rb") as old:
+        content = bytearray(old.read())
     digit = re.compile(rb"\d").search(content, content.index(after) + len(after)) if after else None
     at = digit.start() if digit else -1
     content[at] ^= 2 if content[at] == ord("1") else 1  # JSON has no leading zero
-    file.write_bytes(content)
+    with opened(file, "wb") as new:
+        new.write(content)
 
 
 def faults(study, **options):
@@ -47,10 +55,10 @@ def test_one_changed_byte_in_each_kind_of_artifact_is_caught_and_located(study, 
         ("stages/effects.py", b"", "line", "metrics/effects.json"),
         ("prompts/examples.yaml", b"Freight", "line", "metrics/effects.json"),
         ("params.yaml", b"signal_call", "cost.signal_call", "metrics/policies.json"),
-        (f"{HELDOUT}/generations-*.jsonl", b'"text"', "line 1, completion.text", "metrics/effects.json"),
-        (f"{HELDOUT}/trials.jsonl", b'"answer"', "line 1, answer", "metrics/effects.json"),
+        (f"{HELDOUT}/generations-*.jsonl.gz", b'"text"', "line 1, completion.text", "metrics/effects.json"),
+        (f"{HELDOUT}/trials.jsonl.gz", b'"answer"', "line 1, answer", "metrics/effects.json"),
         (f"{HELDOUT}/runs.jsonl", b'"started"', "setting.started", "PROVENANCE.md"),
-        (f"{LEARNING}/signals.jsonl", b'"p_true_option":{', "p_true_option", "metrics/probes.json"),
+        (f"{LEARNING}/signals.jsonl.gz", b'"p_true_option":{', "p_true_option", "metrics/probes.json"),
         (f"{LEARNING}/states/*.npy", b"", "", "metrics/probes.json"),
         ("build/heldout/outcomes.csv", b"heldout,smol360,", "its bytes", "metrics/effects.json"),
         ("build/predictions/routers/fits.json", b"", "its bytes", "metrics/policies.json"),
@@ -113,9 +121,11 @@ def test_a_blessed_metric_is_caught_and_a_forged_receipt_needs_recompute(study):
 
 
 def rewrite(file, change):
-    records = [json.loads(line) for line in file.read_text().splitlines()]
+    with opened(file, "rt") as old:
+        records = [json.loads(line) for line in old]
     change(records)
-    file.write_text("".join(json.dumps(record) + "\n" for record in records))
+    with opened(file, "wt") as new:
+        new.writelines(json.dumps(record) + "\n" for record in records)
 
 
 def other_split(records):
@@ -132,15 +142,19 @@ def other_split(records):
         ("data/tasks.jsonl", lambda r: r[0].update(group=other_split(r)["group"]), "is in both"),
         ("data/tasks.jsonl", lambda r: r[0].update(sketch="0" * 40 + other_split(r)["sketch"][40:]), "near-duplicate"),
         ("data/tasks.jsonl", lambda r: r[0].update(sketch="cut"), "not a sketch"),
-        (f"{HELDOUT}/trials.jsonl", lambda r: r.pop(), "were scheduled, but"),
-        (f"{HELDOUT}/trials.jsonl", lambda r: r[0].update(answer="31337"), "the model did not give it"),
-        (f"{HELDOUT}/generations-*.jsonl", lambda r: r[0].update(seed=r[1]["seed"]), "two generations have the seed"),
+        (f"{HELDOUT}/trials.jsonl.gz", lambda r: r.pop(), "were scheduled, but"),
+        (f"{HELDOUT}/trials.jsonl.gz", lambda r: r[0].update(answer="31337"), "the model did not give it"),
         (
-            f"{LEARNING}/signals.jsonl",
+            f"{HELDOUT}/generations-*.jsonl.gz",
+            lambda r: r[0].update(seed=r[1]["seed"]),
+            "two generations have the seed",
+        ),
+        (
+            f"{LEARNING}/signals.jsonl.gz",
             lambda r: r[0].update(first_answer_sha256="0"),
             "not the hash of the first answer",
         ),
-        (f"{LEARNING}/signals.jsonl", lambda r: r[0]["signals"].update(r[1]["signals"]), "about another answer"),
+        (f"{LEARNING}/signals.jsonl.gz", lambda r: r[0]["signals"].update(r[1]["signals"]), "about another answer"),
         (f"{HELDOUT}/runs.jsonl", lambda r: r[0].update(device="a GPU"), "was edited"),
         (f"{HELDOUT}/runs.jsonl", lambda r: r[0]["setting"].update(container=False), "was edited"),
         (f"{HELDOUT}/runs.jsonl", lambda r: r[0]["setting"]["witnessed"]["plan"].update(cost="0"), "was edited"),
@@ -232,6 +246,10 @@ def test_an_export_is_a_crate_that_audits_clean_elsewhere(study, tmp_path):
     assert crate.get("metrics/effects.json") in crate.get("#stage-effects")["result"]
     assert crate.get("metrics/effects.json")["sha256"] == sha256_file(study / "metrics/effects.json")
 
+    said = next(Recording(study / HELDOUT).generations()).key[:40]
+    assert ".jsonl.gz holds the value of SOME_API_KEY" in run(
+        study, "stepworth", "export", str(tmp_path / "leak"), code=1, SOME_API_KEY=said
+    )
     edit(study / "README.md", "stepworth", "sk-0123456789abcdef")
     refusal = run(study, "stepworth", "export", str(tmp_path / "leak"), code=1, SOME_API_KEY="sk-0123456789abcdef")
     assert "README.md holds the value of SOME_API_KEY" in refusal and not (tmp_path / "leak").exists()

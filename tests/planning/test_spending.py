@@ -1,5 +1,6 @@
 """One cap, whatever becomes of the ledger or of the model's name."""
 
+import gzip
 import json
 import shutil
 
@@ -59,6 +60,15 @@ def test_spending_counts_once(copy, name, loss):
         ledger_path(folder / ".stepworth/state", model.account).write_text("")
     shutil.copytree(folder / "data/generations/first/model", folder / "data/generations/first/twin")
     assert on_ledger(folder, name, model) == on_ledger(folder, name, model) == pytest.approx(0.06)
+
+
+def test_a_compressed_recording_counts(copy):
+    folder, model = copy
+    for shard in folder.glob("data/generations/*/*/generations-*.jsonl"):
+        shard.with_suffix(".jsonl.gz").write_bytes(gzip.compress(shard.read_bytes()))
+        shard.unlink()
+    shutil.rmtree(folder / ".stepworth")
+    assert on_ledger(folder, "model", model) == pytest.approx(0.06)
 
 
 def test_the_cap_follows_the_model_and_not_its_settings(copy):

@@ -1,5 +1,6 @@
 """Where two versions of a file or of a nested value differ."""
 
+import gzip
 import json
 from collections.abc import Mapping
 from contextlib import suppress
@@ -8,7 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from stepworth.archive.lineage.revisions import git
+from stepworth.core.errors import InputError
 from stepworth.core.hashing import sha256_bytes
+from stepworth.core.records import read_lines
 
 COMMITS_SEARCHED = 20
 
@@ -40,10 +43,11 @@ def first_difference(old: bytes, new: bytes) -> str:
 
 def locate_edit(file: Path, sha256: str) -> str:
     """A hash says that a file changed but not where. git can, if it has the version with that hash."""
-    with suppress(OSError):
+    with suppress(OSError, InputError):
         commits = git(file.parent, "rev-list", f"-{COMMITS_SEARCHED}", "HEAD", "--", file.name) or b""
         for commit in ("", *commits.decode().split()):
             original = git(file.parent, "cat-file", "blob", f"{commit}:./{file.name}")
             if original is not None and sha256_bytes(original) == sha256:
-                return first_difference(original, file.read_bytes())
+                unpacked = gzip.decompress(original) if file.suffix == ".gz" else original
+                return first_difference(unpacked, b"".join(read_lines(file)))
     return "its bytes"

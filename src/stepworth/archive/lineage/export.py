@@ -20,7 +20,7 @@ from stepworth.core.errors import InputError, StepworthError
 from stepworth.core.folder import read_params
 from stepworth.core.hashing import sha256_file
 from stepworth.core.receipt import INSTALLED, Receipt, RunRecord, named_files, read_receipts, run_record_path
-from stepworth.core.records import read_record, write_record
+from stepworth.core.records import read_lines, read_record, write_record
 from stepworth.study.tasks.manifest import QUESTIONS
 
 PROFILES = {
@@ -105,7 +105,7 @@ def _refuse_private(study: Path, files: Sequence[Path]) -> None:
         ):
             private[value] = f"the value of {name}"
     for file in files:
-        content = file.read_bytes()
+        content = b"".join(read_lines(file))
         for text, what in private.items():
             if len(text) > 2 and os.fsencode(text) in content:
                 raise StepworthError(f"{os.path.relpath(file, study)} holds {what}. Remove it, rerun, and export.")
