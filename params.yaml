@@ -28,6 +28,7 @@ collect:
   max_input_tokens: 16384
   max_output_tokens: 64
   replicates: {learning: 3, heldout: 6}
+  compress: true
 
 actions:
   retry: {kind: answer, temperature: 0.7, top_p: 0.95}
