@@ -36,7 +36,7 @@ from stepworth.engines.config import TransformersModel
 from stepworth.engines.local.engine import LocalEngine
 from stepworth.engines.local.network import Network
 from stepworth.engines.local.packing import pack_linear_layers
-from stepworth.engines.protocol import Reply, Request
+from stepworth.engines.protocol import Message, Reply, Request, Sampling
 from stepworth.engines.weights import fetch_weights
 from stepworth.study.collect.collector import Collector, tasks_of
 from stepworth.study.collect.prompts import Prompts
@@ -49,6 +49,14 @@ from stepworth.study.tasks.manifest import read_manifest
 from stepworth.study.tasks.task import Task
 
 STUDY = Path(__file__).parent.parent
+# Like each server, our engine answers this before it is timed.
+GREETING = Request(
+    scope="greeting",
+    messages=(Message(role="user", content="Hi"),),
+    sampling=Sampling(temperature=0, top_p=1, max_tokens=2),
+    seed=0,
+    max_input_tokens=1000,
+)
 
 
 class WatchedEngine(LocalEngine):
@@ -131,6 +139,8 @@ def main() -> None:
     assert weights
 
     engine = WatchedEngine(Network.load(weights, model.dtype, device), model.tasks_at_once)
+    asyncio.run(engine.generate(GREETING))
+    engine.calls.clear()
     ours, calls = timed(partial(run_ours, schedule, tasks[: options.questions], engine), clock), engine.calls
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     del engine

@@ -51,6 +51,8 @@ def tiny_model(architecture, **changes):
     tokens = {"eos_token_id": 256, "pad_token_id": 256, "bos_token_id": None, "tie_word_embeddings": False}
     settings = sizes | heads | tokens | {"initializer_range": 0.3} | ARCHITECTURES[architecture] | changes
     torch.manual_seed(0)
-    return transformers.AutoModelForCausalLM.from_config(
-        transformers.AutoConfig.for_model(architecture, **settings)
-    ).eval()
+    model = transformers.AutoModelForCausalLM.from_config(transformers.AutoConfig.for_model(architecture, **settings))
+    for name, weight in model.named_parameters():
+        if name.endswith("norm.weight"):  # they start all alike
+            weight.data += torch.rand_like(weight) * 0.4 - 0.2
+    return model.eval()

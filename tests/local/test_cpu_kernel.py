@@ -14,7 +14,7 @@ pytestmark = [pytest.mark.xdist_group("torch"), pytest.mark.slow]
 ROWS, SLOTS = 45, 500
 
 
-def both_ways(width, group, spread=1.0, dtype=torch.float32):
+def both_ways(width, group, spread=1.0, dtype=torch.float32, threads=1):
     """Random blocks and windows, by the kernel and by the definition in float64. Slot 0 is never read."""
     rng = np.random.default_rng(width)
     query = torch.tensor(rng.normal(size=(ROWS, 2, group, width))).to(dtype)
@@ -26,7 +26,7 @@ def both_ways(width, group, spread=1.0, dtype=torch.float32):
     blocks = np.array([(*own, cuts[at], cuts[at + 1]) for at, own in enumerate(rows)])
     seen = np.float32(rng.integers(10, 40, (ROWS, 1)) + np.array([-8, 4]))
     found = np.empty(query.shape, np.float32)
-    cpu_kernel.attend(*cpu_attention.as_bits(query, *stored), spread, blocks, slots, positions, seen, found)
+    cpu_kernel.attend(*cpu_attention.as_words(query, *stored), spread, blocks, slots, positions, seen, found, threads)
 
     visible = np.zeros((ROWS, len(slots)), bool)
     for first_row, last_row, first_key, last_key in blocks:
@@ -42,6 +42,12 @@ def both_ways(width, group, spread=1.0, dtype=torch.float32):
 @pytest.mark.parametrize("spread", [0.1, 300])
 def test_it_follows_the_definition_even_where_scores_would_overflow(width, group, spread):
     np.testing.assert_allclose(*both_ways(width, group, spread), atol=1e-4 * spread, rtol=0)
+
+
+def test_the_number_of_threads_changes_nothing():
+    alone, exact = both_ways(16, 23)
+    np.testing.assert_allclose(alone, exact, atol=1e-5)
+    np.testing.assert_array_equal(alone, both_ways(16, 23, threads=4)[0])
 
 
 def test_float16_keys_are_read_exactly():

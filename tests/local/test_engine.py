@@ -10,7 +10,16 @@ import scipy.stats
 import torch
 
 from asking import ask_all, request
-from stepworth.engines.local import attention, branch, cache, cuda_attention, layout, plain_decoder, tree_decoder
+from stepworth.engines.local import (
+    attention,
+    branch,
+    cache,
+    cuda_attention,
+    fusing,
+    layout,
+    plain_decoder,
+    tree_decoder,
+)
 from stepworth.engines.local.engine import LocalEngine
 from stepworth.engines.local.inspection import Inspector
 from stepworth.engines.local.network import Network
@@ -125,6 +134,17 @@ def test_every_logit_and_greedy_answer_is_the_stock_models(architecture, device,
             prompt = engine.network.prompt_tokens(one.messages)
             plain = stock.generate(torch.tensor([prompt]), max_new_tokens=one.sampling.max_tokens, do_sample=False)
             assert list(reply.completion.token_ids) == plain[0, len(prompt) :].tolist()
+
+
+@pytest.mark.parametrize("architecture", sorted(fusing.LIKE_LLAMA))
+def test_a_fused_model_runs_none_of_the_stock_rotations_and_leaves_other_models_theirs(architecture, monkeypatch):
+    stock, rotations = tiny_model(architecture), []
+    home = sys.modules[type(stock).__module__]
+    monkeypatch.setattr(home, "rotate_half", lambda rows: rotations.append(1) or rows)
+    replies(LocalEngine(network(architecture), 1), REQUESTS[:1])
+    assert not rotations
+    stock(torch.tensor([[1, 2], [3, 4]]))
+    assert rotations
 
 
 def test_every_tree_architecture_is_tested_and_length_dependent_positions_are_refused():

@@ -40,20 +40,25 @@ class CpuAttention:
             np.concatenate(key_positions, dtype=np.float32),
             seen.astype(np.float32),
         )
-        _use_threads(torch.get_num_threads())
+        self._threads = torch.get_num_threads()
+        _use_threads(self._threads)
 
     def attend(self, query: torch.Tensor, stored: torch.Tensor, scale: float) -> torch.Tensor:
         """Takes key heads x group x rows x width, and gives rows x key heads x group x width."""
         query = query.permute(2, 0, 1, 3).contiguous()
-        output = torch.empty(query.shape, dtype=torch.float32)
-        cpu_kernel.attend(*as_bits(query, *stored), scale / math.log(2), *self._layout, output.numpy())
-        return output.to(query.dtype)
+        output = torch.empty_like(query)
+        cpu_kernel.attend(*as_words(query, *stored), scale / math.log(2), *self._layout, bits(output), self._threads)
+        return output
 
 
-def as_bits(query: torch.Tensor, keys: torch.Tensor, values: torch.Tensor) -> list[cpu_kernel.Array]:
+def bits(tensor: torch.Tensor) -> cpu_kernel.Array:
+    return tensor.view(_BITS[tensor.dtype]).numpy()  # type: ignore[no-any-return]
+
+
+def as_words(query: torch.Tensor, keys: torch.Tensor, values: torch.Tensor) -> list[cpu_kernel.Array]:
     in_pairs = HAS_PAIRS and query.dtype == torch.bfloat16 and query.shape[-1] % 2 == 0
     word = torch.uint32 if in_pairs else _BITS[query.dtype]
-    return [query.view(word).numpy(), keys.view(word).numpy(), values.view(_BITS[values.dtype]).numpy()]
+    return [query.view(word).numpy(), keys.view(word).numpy(), bits(values)]
 
 
 @lru_cache(maxsize=1)

@@ -18,8 +18,10 @@ from stepworth.engines.local.vectors import (
     constant,
     exp2,
     if_less,
+    larger,
     load,
     load_sums,
+    narrow,
     paired,
     prefetch,
     spread,
@@ -30,7 +32,8 @@ from stepworth.engines.local.vectors import (
 
 Array = NDArray[Any]
 
-QUERIES_AT_ONCE = 64
+# More queries share each copy of the keys, and fewer spread a small step over the threads.
+FEW_QUERIES, MANY_QUERIES = 64, 256
 WORDS_AT_ONCE = 2048  # of keys, and as many of values: they stay in the first-level cache
 WIDEST_HEAD = 512
 # From one key's copy to the next. A constant spares registers, and this one spreads them over the cache's sets.
@@ -71,7 +74,7 @@ def _soften(scores: Array, scale: Any, key_positions: Array, limits: Array, runn
         position = spread(key_positions, key)
         score = if_less(position, until, if_less(after, position, load(scores, key) * scale, hidden), hidden)
         store(scores, key, score)
-        peak = if_less(peak, score, score, peak)
+        peak = larger(score, peak)
     store(scores, len(key_positions), hidden)
     kept = exp2(before - peak)
     total = load(running, 1) * kept
@@ -122,14 +125,14 @@ def _attend_some(
     scale: float,
     head: int,
     first: int,
+    count: int,
     blocks: Array,
     slots: Array,
     key_positions: Array,
     seen: Array,
     output: Array,
 ) -> None:
-    (rows, _, group, words), width = query.shape, values.shape[2]
-    count, vectors = min(QUERIES_AT_ONCE, rows * group - first), QUERIES_AT_ONCE // LANES
+    (group, words), width, vectors = query.shape[2:], values.shape[2], -(-count // LANES)
     padded, most = -(-width // SUMS) * SUMS, max(1, min(WORDS_AT_ONCE // words, 64) // SUMS) * SUMS
     word, zero, in_pairs = widen(query[0, 0, 0, 0]), np.float32(0), keys.itemsize > values.itemsize
     queries, sums = _zeros((vectors, words, LANES), word), _zeros((vectors, padded, LANES), zero)
@@ -161,10 +164,10 @@ def _attend_some(
                 kept = _soften(scores, constant(scale), positions, limits[each], running[each], in_pairs)
                 _multiply(sums[each], kept, copies[1], width, 1, scores, weights, STRIDE)
     for at in range(count):
-        share = 1 / running[at // LANES, 1, at % LANES]
+        share = np.float32(1) / running[at // LANES, 1, at % LANES]
         result = output[(first + at) // group, head, (first + at) % group]
         for d in range(width):
-            result[d] = sums[at // LANES, d, at % LANES] * share
+            result[d] = narrow(sums[at // LANES, d, at % LANES] * share, result)
 
 
 @numba.njit(cache=True, parallel=True)
@@ -178,6 +181,7 @@ def attend(
     key_positions: Array,
     seen: Array,
     output: Array,
+    threads: int,
 ) -> None:
     """`query` and `output` are rows x key heads x group x width. `scale` makes a score a power of 2.
 
@@ -186,8 +190,10 @@ def attend(
     """
     if values.shape[2] > WIDEST_HEAD:
         raise ValueError("its attention heads are too wide for the CPU kernel")
-    parts = -(-query.shape[0] * query.shape[2] // QUERIES_AT_ONCE)
+    queries = query.shape[0] * query.shape[2]
+    at_once = MANY_QUERIES if queries * query.shape[1] >= 8 * MANY_QUERIES * threads else FEW_QUERIES
+    parts = -(-queries // at_once)
     for task in numba.prange(query.shape[1] * parts):
         head, part = divmod(np.int64(task), parts)
-        first = part * QUERIES_AT_ONCE
-        _attend_some(query, keys, values, scale, head, first, blocks, slots, key_positions, seen, output)
+        first, count = part * at_once, min(at_once, queries - part * at_once)
+        _attend_some(query, keys, values, scale, head, first, count, blocks, slots, key_positions, seen, output)

@@ -22,11 +22,12 @@ class PackedLinear(torch.nn.Module):  # type: ignore[misc]
         super().__init__()
         self.packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), USUAL_ROWS)
         self.bias, self.out_features = linear.bias, linear.out_features
+        self.activation = "none"  # by oneDNN's name
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         if not inputs.numel():
             return inputs.new_empty(*inputs.shape[:-1], self.out_features)
-        return torch.ops.mkldnn._linear_pointwise(inputs, self.packed, self.bias, "none", [], "")
+        return torch.ops.mkldnn._linear_pointwise(inputs, self.packed, self.bias, self.activation, [], "")
 
 
 def cpu_multiplies(dtype: torch.dtype) -> bool:

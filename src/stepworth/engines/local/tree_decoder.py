@@ -41,6 +41,10 @@ class TreeDecoder:
         self.network, self.cache, self.device = network, Cache(), network.model.device
         network.model.set_attn_implementation(attention.NAME)
         pack_linear_layers(network.model)
+        if self.device.type == "cpu":
+            from stepworth.engines.local.fusing import fuse  # the CUDA image has no numba
+
+            fuse(network.model)
         last = network.model.get_decoder().layers[-1]
         self._last_mlp = last.mlp = SomeRows(last.mlp)
         self._trunks: dict[tuple[int, ...], Path] = {}

@@ -159,6 +159,14 @@ def if_less(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
 
 
 @intrinsic
+def larger(_: Any, left: Any, right: Any) -> Any:
+    def build(_context: Any, builder: Any, _signature: Any, given: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *given), *given)
+
+    return _VECTOR(left, right), build
+
+
+@intrinsic
 def exp2(_: Any, power: Any) -> Any:
     """For powers up to 0. The whole part goes into the exponent's bits, and the rest into a Taylor series."""
 
@@ -188,3 +196,19 @@ def widen(_: Any, stored: Any) -> Any:
         return given[0]
 
     return (stored if stored == types.uint32 else types.float32)(stored), build
+
+
+@intrinsic
+def narrow(_: Any, value: Any, array: Any) -> Any:
+    """Undoes `widen`, for an item of this array. A tie goes to the even one."""
+
+    def build(_context: Any, builder: Any, _signature: Any, given: Any) -> Any:
+        if array.dtype == types.uint16:
+            bits = builder.bitcast(given[0], _WORD)
+            half = builder.add(builder.and_(builder.lshr(bits, _WORD(16)), _WORD(1)), _WORD(0x7FFF))
+            return builder.trunc(builder.lshr(builder.add(bits, half), _WORD(16)), ir.IntType(16))
+        if array.dtype == types.int16:
+            return builder.bitcast(builder.fptrunc(given[0], ir.HalfType()), ir.IntType(16))
+        return given[0]
+
+    return array.dtype(types.float32, array), build
