@@ -56,6 +56,7 @@ def finqa_record(number, page=0, **qa):
 def study_params(**sections):
     """The reference study's, with one model named `m`."""
     params = read_params(ROOT)
+    del params["collect"]["compress"]
     models = {"m": {"engine": "transformers", "repo": "scripted"}}
     actions = {name: params["actions"][name] for name in ("retry", "calculator")}
     costs = dict.fromkeys(["keep", *actions, *sections.get("actions", ())], 0.1)
