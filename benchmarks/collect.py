@@ -22,6 +22,7 @@ from collect_baselines import (
     Clock,
     distinct_tokens,
     grouped,
+    load_stock,
     prefill_rate,
     run_batched,
     run_fallback,
@@ -146,7 +147,7 @@ def main() -> None:
     del engine
     gc.collect()
 
-    stock = Network.load(weights, model.dtype, device)
+    stock = load_stock(weights, model.dtype, device)
     tokens, questions = distinct_tokens(stock, calls), grouped(calls, lambda request: request.scope)
     counts = {"questions": len(questions), "calls": len(calls), "tokens": tokens}
     counts["output_tokens"] = sum(done.output_tokens for _, done in calls)

@@ -6,18 +6,26 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from itertools import pairwise, takewhile
+from pathlib import Path
 from unittest.mock import patch
 
 import torch
 
 from stepworth.engines.local.engine import LocalEngine
 from stepworth.engines.local.network import Network
+from stepworth.engines.local.packing import cpu_multiplies
 from stepworth.engines.protocol import Completion, Request
 
 Call = tuple[Request, Completion]
 Clock = Callable[[], float]
 PADDED_TOKENS = 160_000
 GPU_PREFILL_TOKENS = 16_384
+
+
+def load_stock(weights: Path, dtype: str, device: str) -> Network:
+    """With none of our layers. A CPU that lacks the type gets float32, in which it is faster."""
+    native = device != "cpu" or cpu_multiplies(getattr(torch, dtype))
+    return Network.load(weights, dtype if native else "float32", device)
 
 
 def grouped(calls: Sequence[Call], by: Callable[[Request], Hashable]) -> list[list[Call]]:

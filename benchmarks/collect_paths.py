@@ -11,7 +11,7 @@ from functools import partial
 from statistics import median
 from unittest.mock import patch
 
-from collect_baselines import run_padded, run_plain, timed
+from collect_baselines import load_stock, run_padded, run_plain, timed
 
 from collect import STUDY, WatchedEngine, learning_tasks
 from stepworth import Runner
@@ -67,8 +67,8 @@ def main() -> None:
     options = parser.parse_args()
     schedule, tasks = learning_tasks(options.model)
     weights = fetch_weights(STUDY, options.model, schedule.model)
-    load = partial(Network.load, weights, options.dtype or schedule.model.dtype, "cpu")
-    engine, tasks = WatchedEngine(load(), options.questions), tasks[: options.questions]
+    loaded = weights, options.dtype or schedule.model.dtype, "cpu"
+    engine, tasks = WatchedEngine(Network.load(*loaded), options.questions), tasks[: options.questions]
     if options.path == "long":
         figures, baseline = {"ours_s": long_replies(engine, tasks, options.reply_tokens)}, run_padded
     else:
@@ -76,7 +76,7 @@ def main() -> None:
         figures = {"ours_s": sum(seconds), "first_s": seconds[0], "later_median_s": median(seconds[1:])}
         baseline = run_plain
     if not options.no_baseline:
-        figures["generate_s"] = timed(partial(baseline, load(), engine.calls))
+        figures["generate_s"] = timed(partial(baseline, load_stock(*loaded), engine.calls))
     counts = {"calls": len(engine.calls), "output_tokens": sum(done.output_tokens for _, done in engine.calls)}
     print(json.dumps({name: round(value, 2) for name, value in figures.items()} | counts | {"on": engine.device}))
 

@@ -1,4 +1,6 @@
+import itertools
 import json
+import time
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
@@ -8,7 +10,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stepworth import calculate
-from stepworth.study.arithmetic import calculator
 from stepworth.study.arithmetic.calculator import CalculatorError, evaluate, shown
 
 CASES = [json.loads(line) for line in (Path(__file__).parent / "cases/calculator.jsonl").read_text().splitlines()]
@@ -74,10 +75,12 @@ def test_any_text_gives_a_finite_number_or_a_calculator_error(text):
         assert Decimal(shown(value)) == pytest.approx(value, rel=Decimal("1e-5"))
 
 
-def test_time_budget(monkeypatch):
-    monkeypatch.setattr(calculator, "MAX_SECONDS", -1)
-    with pytest.raises(CalculatorError, match="takes more than"):
-        calculate("1 + 1")
+def test_a_pause_does_not_change_the_result(monkeypatch):
+    for clock in ("thread_time", "process_time", "monotonic", "perf_counter", "time"):
+        monkeypatch.setattr(time, clock, itertools.count(step=60).__next__)
+    value = calculate("1 + 1")
+    monkeypatch.undo()
+    assert value == 2
 
 
 def test_reports_operations_and_helpers():

@@ -1,14 +1,17 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 import scipy.special
 import torch
 
-from stepworth.engines.local import cpu_attention, cpu_kernel
+from stepworth.engines.local import cpu_arrays, cpu_attention, cpu_kernel
+from stepworth.engines.local.cpu_product import WideningLinear
 
 pytestmark = [pytest.mark.xdist_group("torch"), pytest.mark.slow]
 ROWS, SLOTS = 45, 500
@@ -65,6 +68,27 @@ def test_bfloat16_errs_by_no_more_than_the_rounding_of_its_weights_and_without_b
 def test_a_head_that_is_too_wide_is_refused():
     with pytest.raises(ValueError, match="too wide"):
         both_ways(cpu_kernel.WIDEST_HEAD + 1, 1)
+
+
+@pytest.mark.parametrize("rows", [0, 1, 6, 7, 400])
+@pytest.mark.parametrize(("inputs", "outputs"), [(1, 1), (48, 70), (512, 32), (700, 129)])
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_widening_layer_gives_the_product_of_its_rounded_weights(rows, inputs, outputs, threads):
+    torch.manual_seed(0)
+    torch.set_num_threads(threads)
+    layer = torch.nn.Linear(inputs, outputs, bias=outputs % 2 == 0).bfloat16().requires_grad_(False)
+    given = torch.randn(1, rows, inputs)
+    found = WideningLinear(layer)(given)
+    torch.testing.assert_close(found, layer.double()(given.double()).float(), atol=1e-5, rtol=0)
+
+
+def test_the_kernels_keep_to_torchs_threads_whichever_thread_calls_them():
+    def counts():
+        torch.set_num_threads(1)
+        return cpu_arrays.share_threads(), numba.get_num_threads(), torch.get_num_threads()
+
+    with ThreadPoolExecutor(1) as other:
+        assert counts() == other.submit(counts).result() == (1, 1, 1)
 
 
 def test_it_compiles_for_a_processor_without_wide_vectors(tmp_path):

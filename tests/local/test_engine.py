@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import scipy.stats
 import torch
+import transformers
 
 from asking import ask_all, request
 from stepworth.engines.local import (
@@ -249,14 +250,28 @@ def test_half_precision_gives_the_stock_logits_up_to_rounding(dtype, device, sav
     assert_stock_logits(logits_seen, stock, atol=0.06 if dtype == "bfloat16" else 0.01)
 
 
-def test_a_cpu_without_bfloat16_multiplies_the_rounded_weights_in_float32(saved, monkeypatch):
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+def test_a_cpu_without_the_type_multiplies_the_rounded_weights_in_float32(architecture, dtype, tmp_path, monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
-    loaded, stock = Network.load(saved, "bfloat16", "cpu"), tiny_model("llama", initializer_range=0.1)
-    for found, exact in zip(loaded.model.parameters(), stock.parameters(), strict=True):
-        assert found.dtype == torch.float32 and torch.equal(found, exact.bfloat16().float())
+    half = getattr(torch, dtype)
+    tiny_model(architecture).save_pretrained(tmp_path)
+    tiny_tokenizer().save_pretrained(tmp_path)
+    loaded = Network.load(tmp_path, dtype, "cpu")
+    stock = transformers.AutoModelForCausalLM.from_pretrained(tmp_path, dtype=half).float()
     assert loaded.device_name.endswith("multiplying in float32")
-    states = loaded.forward([[1, 2, 3]], [2]).states
-    assert states.any() and torch.equal(states, states.bfloat16().float())
+    output = loaded.forward([[1, 2, 3]], [0, 1, 2])
+    torch.testing.assert_close(output.logits, stock(torch.tensor([[1, 2, 3]])).logits[0], atol=1e-4, rtol=0)
+    assert output.states.any() and torch.equal(output.states, output.states.to(half).float())
+
+
+def test_a_cpu_without_bfloat16_keeps_the_layers_at_that_size(saved, monkeypatch, logits_seen):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
+    loaded = Network.load(saved, "bfloat16", "cpu")
+    assert not any(type(module) is torch.nn.Linear for module in loaded.model.modules())
+    replies(LocalEngine(loaded, 2))
+    stock = transformers.AutoModelForCausalLM.from_pretrained(saved, dtype=torch.bfloat16).float()
+    assert_stock_logits(logits_seen, stock, atol=1e-4)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

@@ -2,20 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
 
-import numba
 import numpy as np
 import torch
 
 from stepworth.engines.local import cpu_kernel
+from stepworth.engines.local.cpu_arrays import BITS, Array, bits, share_threads
 from stepworth.engines.local.layout import Piece, lay_out
 from stepworth.engines.local.vectors import HAS_PAIRS
-
-# With OpenMP numba shares torch's threads. Those of another pool would compete with them, as they spin between calls.
-numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
-
-_BITS = {torch.bfloat16: torch.uint16, torch.float16: torch.int16, torch.float32: torch.float32}
 
 
 class CpuAttention:
@@ -40,8 +34,7 @@ class CpuAttention:
             np.concatenate(key_positions, dtype=np.float32),
             seen.astype(np.float32),
         )
-        self._threads = torch.get_num_threads()
-        _use_threads(self._threads)
+        self._threads = share_threads()
 
     def attend(self, query: torch.Tensor, stored: torch.Tensor, scale: float) -> torch.Tensor:
         """Takes key heads x group x rows x width, and gives rows x key heads x group x width."""
@@ -51,17 +44,7 @@ class CpuAttention:
         return output
 
 
-def bits(tensor: torch.Tensor) -> cpu_kernel.Array:
-    return tensor.view(_BITS[tensor.dtype]).numpy()  # type: ignore[no-any-return]
-
-
-def as_words(query: torch.Tensor, keys: torch.Tensor, values: torch.Tensor) -> list[cpu_kernel.Array]:
+def as_words(query: torch.Tensor, keys: torch.Tensor, values: torch.Tensor) -> list[Array]:
     in_pairs = HAS_PAIRS and query.dtype == torch.bfloat16 and query.shape[-1] % 2 == 0
-    word = torch.uint32 if in_pairs else _BITS[query.dtype]
+    word = torch.uint32 if in_pairs else BITS[query.dtype]
     return [query.view(word).numpy(), keys.view(word).numpy(), bits(values)]
-
-
-@lru_cache(maxsize=1)
-def _use_threads(count: int) -> None:
-    numba.set_num_threads(min(count, numba.config.NUMBA_NUM_THREADS))
-    torch.set_num_threads(count)  # numba resizes the pool as it starts

@@ -9,8 +9,8 @@ from typing import Any
 
 import numba
 import numpy as np
-from numpy.typing import NDArray
 
+from stepworth.engines.local.cpu_arrays import Array, aligned_zeros
 from stepworth.engines.local.vectors import (
     LANES,
     SUMS,
@@ -18,7 +18,6 @@ from stepworth.engines.local.vectors import (
     constant,
     exp2,
     if_less,
-    larger,
     load,
     load_sums,
     narrow,
@@ -30,8 +29,6 @@ from stepworth.engines.local.vectors import (
     widen,
 )
 
-Array = NDArray[Any]
-
 # More queries share each copy of the keys, and fewer spread a small step over the threads.
 FEW_QUERIES, MANY_QUERIES = 64, 256
 WORDS_AT_ONCE = 2048  # of keys, and as many of values: they stay in the first-level cache
@@ -39,15 +36,6 @@ WIDEST_HEAD = 512
 # From one key's copy to the next. A constant spares registers, and this one spreads them over the cache's sets.
 STRIDE = WIDEST_HEAD + 16
 HIDDEN = -1e30
-
-
-@numba.njit
-def _zeros(shape: tuple[int, int, int], like: Any) -> Array:
-    """Aligned, so that no vector straddles two lines of the cache."""
-    size = shape[0] * shape[1] * shape[2]
-    words = np.zeros(size + 16, type(like))
-    start = -np.int64(words.ctypes.data) % 64 // 4
-    return words[start : start + size].reshape(shape)
 
 
 @numba.njit(forceinline=True)
@@ -58,7 +46,7 @@ def _multiply(
     for i in range(0, count, SUMS):
         running = load_sums(sums, i, kept)
         for k in range(inner):
-            running = add_products(left, i * step + k * inner_step, step, load(right, k), running)
+            running = add_products(left, i * step + k * inner_step, step, (load(right, k),), running)
         store_sums(sums, i, running)
 
 
@@ -74,7 +62,7 @@ def _soften(scores: Array, scale: Any, key_positions: Array, limits: Array, runn
         position = spread(key_positions, key)
         score = if_less(position, until, if_less(after, position, load(scores, key) * scale, hidden), hidden)
         store(scores, key, score)
-        peak = larger(score, peak)
+        peak = if_less(peak, score, score, peak)
     store(scores, len(key_positions), hidden)
     kept = exp2(before - peak)
     total = load(running, 1) * kept
@@ -135,9 +123,9 @@ def _attend_some(
     (group, words), width, vectors = query.shape[2:], values.shape[2], -(-count // LANES)
     padded, most = -(-width // SUMS) * SUMS, max(1, min(WORDS_AT_ONCE // words, 64) // SUMS) * SUMS
     word, zero, in_pairs = widen(query[0, 0, 0, 0]), np.float32(0), keys.itemsize > values.itemsize
-    queries, sums = _zeros((vectors, words, LANES), word), _zeros((vectors, padded, LANES), zero)
-    running, limits = _zeros((vectors, 2, LANES), zero), _zeros((vectors, 2, LANES), zero)
-    copies, scores = _zeros((2, most, STRIDE), word), _zeros((1, most + 1, LANES), zero)
+    queries, sums = aligned_zeros((vectors, words, LANES), word), aligned_zeros((vectors, padded, LANES), zero)
+    running, limits = aligned_zeros((vectors, 2, LANES), zero), aligned_zeros((vectors, 2, LANES), zero)
+    copies, scores = aligned_zeros((2, most, STRIDE), word), aligned_zeros((1, most + 1, LANES), zero)
     for at in range(count):
         running[at // LANES, 0, at % LANES] = HIDDEN / 2
         own = query[(first + at) // group, head, (first + at) % group]

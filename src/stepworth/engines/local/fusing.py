@@ -9,8 +9,7 @@ import numba
 import numpy as np
 import torch
 
-from stepworth.engines.local.cpu_attention import bits
-from stepworth.engines.local.cpu_kernel import Array
+from stepworth.engines.local.cpu_arrays import Array, bits
 from stepworth.engines.local.packing import PackedLinear
 from stepworth.engines.local.vectors import narrow, widen
 

@@ -15,8 +15,9 @@ import torch
 import transformers
 
 from stepworth.core.errors import InputError
+from stepworth.engines.local.attention import fits_tree
 from stepworth.engines.local.chat_template import prompt_tokens
-from stepworth.engines.local.packing import cpu_multiplies
+from stepworth.engines.local.packing import cpu_multiplies, replace_linear_layers
 from stepworth.engines.protocol import STATE_BLOCKS, Message
 
 
@@ -61,6 +62,10 @@ class Network:
             raise InputError(f"{weights} has no chat template. Name an instruction-tuned model.")
         if device == "cpu" and not cpu_multiplies(model.dtype):
             # The weights keep their rounded values, so the results differ only by the rounding of activations.
+            if model.dtype == torch.bfloat16 and fits_tree(model.config):
+                from stepworth.engines.local.cpu_product import WideningLinear  # the CUDA image has no numba
+
+                replace_linear_layers(model, WideningLinear)
             return cls(model.float(), tokenizer, widened_from=getattr(torch, dtype))
         return cls(model.to(device), tokenizer)
 

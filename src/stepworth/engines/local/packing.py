@@ -5,6 +5,7 @@ amortise, and its library leaves AMD's widest instructions unused.
 """
 
 import os
+from collections.abc import Callable
 
 import torch
 
@@ -36,7 +37,6 @@ def cpu_multiplies(dtype: torch.dtype) -> bool:
 
 
 def pack_linear_layers(model: torch.nn.Module) -> None:
-    """One layer at a time, so that the weights are never held twice."""
     if not torch.backends.mkldnn.is_available():
         return
     for variable, value in KERNELS_KEPT.items():
@@ -46,8 +46,13 @@ def pack_linear_layers(model: torch.nn.Module) -> None:
         torch.bfloat16: torch.ops.mkldnn._is_mkldnn_bf16_supported(),
         torch.float16: torch.ops.mkldnn._is_mkldnn_fp16_supported(),
     }
+    replace_linear_layers(
+        model, lambda linear: PackedLinear(linear) if linear.weight.is_cpu and packs[linear.weight.dtype] else linear
+    )
+
+
+def replace_linear_layers(model: torch.nn.Module, make: Callable[[torch.nn.Linear], torch.nn.Module]) -> None:
+    """One layer at a time, so that the weights are never held twice."""
     for parent in [module for module in model.modules() if any(module.children())]:
         for name in [name for name, child in parent.named_children() if type(child) is torch.nn.Linear]:
-            linear = getattr(parent, name)
-            if linear.weight.device.type == "cpu" and packs[linear.weight.dtype]:
-                setattr(parent, name, PackedLinear(linear))
+            setattr(parent, name, make(getattr(parent, name)))

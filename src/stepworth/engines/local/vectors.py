@@ -104,7 +104,7 @@ def store_sums(_: Any, array: Any, at: Any, sums: Any) -> Any:
 
 @intrinsic
 def add_products(_: Any, array: Any, at: Any, step: Any, by: Any, sums: Any) -> Any:
-    """sums[i] + array[at + i * step] * by. If the array holds pairs, so does `by`."""
+    """sums[i * len(by) + j] + array[at + i * step] * by[j]. If the array holds pairs, so does `by`."""
 
     def add(builder: Any, total: Any, left: Any, right: Any) -> Any:
         if array.dtype != types.uint32:
@@ -115,12 +115,13 @@ def add_products(_: Any, array: Any, at: Any, step: Any, by: Any, sums: Any) -> 
 
     def build(context: Any, builder: Any, signature: Any, given: Any) -> Any:
         first, added = _address(context, builder, signature, given, ir.FloatType()), []
-        for each, total in enumerate(cgutils.unpack_tuple(builder, given[4])):
+        rights, totals = cgutils.unpack_tuple(builder, given[3]), iter(cgutils.unpack_tuple(builder, given[4]))
+        for each in range(len(sums) // len(by)):
             left = builder.load(builder.gep(first, [builder.mul(given[2], given[2].type(each))]))
-            added.append(add(builder, total, _everywhere(builder, left), given[3]))
+            added += [add(builder, next(totals), _everywhere(builder, left), right) for right in rights]
         return cgutils.pack_array(builder, added)
 
-    return _SUMS(array, types.intp, types.intp, by, sums), build
+    return sums(array, types.intp, types.intp, by, sums), build
 
 
 @intrinsic
@@ -133,6 +134,18 @@ def paired(_: Any, first: Any, second: Any) -> Any:
         return builder.bitcast(builder.or_(low, high), _FLOATS)
 
     return _VECTOR(first, second), build
+
+
+@intrinsic
+def unpaired(_: Any, pairs: Any) -> Any:
+    """Undoes `paired`."""
+
+    def build(_context: Any, builder: Any, _signature: Any, given: Any) -> Any:
+        words = builder.bitcast(given[0], _INTEGERS)
+        both = builder.shl(words, _INTEGERS([16] * LANES)), builder.and_(words, _INTEGERS([-0x10000] * LANES))
+        return cgutils.pack_array(builder, [builder.bitcast(each, _FLOATS) for each in both])
+
+    return types.UniTuple(_VECTOR, 2)(pairs), build
 
 
 @intrinsic
@@ -156,14 +169,6 @@ def if_less(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
         return builder.select(builder.fcmp_ordered("<", *given[:2]), *given[2:])
 
     return _VECTOR(left, right, then, otherwise), build
-
-
-@intrinsic
-def larger(_: Any, left: Any, right: Any) -> Any:
-    def build(_context: Any, builder: Any, _signature: Any, given: Any) -> Any:
-        return builder.select(builder.fcmp_ordered(">", *given), *given)
-
-    return _VECTOR(left, right), build
 
 
 @intrinsic

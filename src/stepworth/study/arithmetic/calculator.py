@@ -2,7 +2,6 @@
 
 import decimal
 import re
-import time
 from dataclasses import dataclass
 from decimal import Decimal
 from math import prod
@@ -11,7 +10,6 @@ MAX_CHARACTERS = 4_000
 MAX_NODES = 128
 MAX_DEPTH = 24
 MAX_OPERATIONS = 64
-MAX_SECONDS = 0.25
 PRECISION = 50
 MAX_EXPONENT = 100
 
@@ -101,7 +99,6 @@ class _Parser:
         self.tokens = _TOKEN.findall(expression)[::-1]
         self.nodes = self.operations = self.open = 0
         self.helpers: set[str] = set()
-        self.deadline = time.thread_time() + MAX_SECONDS
 
     def sum(self) -> tuple[Decimal, int]:
         value, depth = self.product()
@@ -169,8 +166,6 @@ class _Parser:
         self.nodes += 1
         if self.nodes > MAX_NODES:
             raise CalculatorError(f"the expression has more than {MAX_NODES} parts")
-        if time.thread_time() > self.deadline:
-            raise CalculatorError(f"the expression takes more than {MAX_SECONDS} seconds")
 
     def _operation(self, depth: int) -> int:
         self._node()
