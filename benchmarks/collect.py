@@ -49,7 +49,8 @@ from stepworth.study.tasks.loading import load_tasks
 from stepworth.study.tasks.manifest import read_manifest
 from stepworth.study.tasks.task import Task
 
-STUDY = Path(__file__).parent.parent
+ROOT = Path(__file__).parent.parent
+STUDY = ROOT / "benchmarks/study"
 # Like each server, our engine answers this before it is timed.
 GREETING = Request(
     scope="greeting",
@@ -71,14 +72,14 @@ class WatchedEngine(LocalEngine):
         return reply
 
 
-def learning_tasks(name: str) -> tuple[Schedule, list[Task]]:
+def learning_tasks(name: str, study: Path = STUDY) -> tuple[Schedule, list[Task]]:
     """The datasets take turns, and training tasks come first."""
-    params = ActionStudy.model_validate(read_params(STUDY))
+    params = ActionStudy.model_validate(read_params(study))
     schedule = next(each for each in params.schedules() if (each.name, each.phase) == (name, "learning"))
-    learning = sorted(schedule.entries(read_manifest(STUDY)), key=lambda entry: entry.split != "train")
+    learning = sorted(schedule.entries(read_manifest(study)), key=lambda entry: entry.split != "train")
     by_dataset = [[entry for entry in learning if entry.dataset == dataset] for dataset in params.tasks.datasets]
     entries = [entry for turn in zip(*by_dataset, strict=False) for entry in turn]
-    return schedule, tasks_of(entries, load_tasks(fetch_sources(STUDY, params.tasks)))
+    return schedule, tasks_of(entries, load_tasks(fetch_sources(ROOT, params.tasks)))
 
 
 def run_ours(schedule: Schedule, tasks: Sequence[Task], engine: WatchedEngine) -> None:
@@ -105,14 +106,14 @@ def scaled(run: Callable[[Sequence[Call]], None], parts: Sequence[Sequence[Call]
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default="smol360", help="an entry of `models` in params.yaml")
+    parser.add_argument("--model", default="smol360", help="an entry of `models` in benchmarks/study/params.yaml")
     parser.add_argument("--repo", help="another model in that entry's place")
     parser.add_argument("--revision")
     parser.add_argument("--dtype", choices=["float32", "bfloat16", "float16"])
     parser.add_argument("--engine", choices=["transformers", "transformers-cuda"])
     parser.add_argument("--tasks-at-once", type=int)
     parser.add_argument("--questions", type=int, default=6)
-    parser.add_argument("--context", choices=["full", "retrieved"], default="full")
+    parser.add_argument("--context", choices=["full", "focused", "retrieved"], default="full")
     parser.add_argument("--no-signals", action="store_true")
     parser.add_argument("--baselines", nargs="*", choices=["plain", "batched", "fallback"], default=["plain"])
     parser.add_argument("--plain-calls", type=int, default=4, help="time this many and scale; 0 times them all")

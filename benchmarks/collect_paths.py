@@ -13,8 +13,9 @@ from unittest.mock import patch
 
 from collect_baselines import load_stock, run_padded, run_plain, timed
 
-from collect import STUDY, WatchedEngine, learning_tasks
+from collect import ROOT, STUDY, WatchedEngine, learning_tasks
 from stepworth import Runner
+from stepworth.core.folder import read_params
 from stepworth.engines.local.network import Network
 from stepworth.engines.protocol import Message, Request, Sampling
 from stepworth.engines.weights import fetch_weights
@@ -48,10 +49,10 @@ def long_replies(engine: WatchedEngine, tasks: Sequence[Task], tokens: int) -> f
     return timed(lambda: asyncio.run(ask_all()))
 
 
-def one_at_a_time(engine: WatchedEngine, tasks: Sequence[Task], model: str) -> list[float]:
-    """The reference study's policy. The first question also pays for the prompts' opening."""
+def one_at_a_time(engine: WatchedEngine, tasks: Sequence[Task]) -> list[float]:
+    """The reference study's policy, on this engine. The first question also pays for the prompts' opening."""
     with patch("stepworth.study.bundle_steps.open_engine", return_value=engine):
-        runner = Runner.load(STUDY, model=model)
+        runner = Runner.load(ROOT, model=next(iter(read_params(ROOT)["models"])))
     with runner:
         return [timed(partial(runner.ask, task.question, context=table(task))) for task in tasks]
 
@@ -59,7 +60,7 @@ def one_at_a_time(engine: WatchedEngine, tasks: Sequence[Task], model: str) -> l
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("path", choices=["long", "runner"])
-    parser.add_argument("--model", default="smol360", help="an entry of `models` in params.yaml")
+    parser.add_argument("--model", default="smol360", help="an entry of `models` in benchmarks/study/params.yaml")
     parser.add_argument("--dtype", choices=["float32", "bfloat16", "float16"])
     parser.add_argument("--questions", type=int, default=4)
     parser.add_argument("--reply-tokens", type=int, default=512, help="the cap on a long reply")
@@ -72,7 +73,7 @@ def main() -> None:
     if options.path == "long":
         figures, baseline = {"ours_s": long_replies(engine, tasks, options.reply_tokens)}, run_padded
     else:
-        seconds = one_at_a_time(engine, tasks, options.model)
+        seconds = one_at_a_time(engine, tasks)
         figures = {"ours_s": sum(seconds), "first_s": seconds[0], "later_median_s": median(seconds[1:])}
         baseline = run_plain
     if not options.no_baseline:

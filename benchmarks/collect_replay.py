@@ -35,7 +35,7 @@ def recorded_calls(context: str) -> list[Call]:
     from stepworth.study.collect.protocol import run_task
     from stepworth.study.collect.records import Recording
 
-    schedule, tasks = learning_tasks(RECORDED_MODEL)
+    schedule, tasks = learning_tasks(RECORDED_MODEL, STUDY)
     schedule = replace(schedule, params=schedule.params.model_copy(update={"context": context}))
     recorded = {each.call: each for each in Recording.of("learning", RECORDED_MODEL, STUDY).generations()}
     calls = []

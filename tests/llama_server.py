@@ -1,18 +1,18 @@
 """A real llama.cpp server on a loopback port, with a real SmolLM2 model.
 
     with llama_server() as url: ...
-    python tests/llama_server.py HuggingFaceTB/SmolLM2-360M-Instruct 8080
+    python tests/llama_server.py HuggingFaceTB/SmolLM2-360M-Instruct 8080 [--weights F32] [llama-server's options]
 
 `llama-server` comes from PATH or from $LLAMA_SERVER. The weights are converted to GGUF once and cached.
 """
 
+import argparse
 import json
 import os
 import shutil
 import signal
 import socket
 import subprocess
-import sys
 import tempfile
 import time
 from contextlib import contextmanager, suppress
@@ -37,19 +37,19 @@ def snapshot(repo=SMALL):
     return Path(files[0]).parent
 
 
-def gguf_file(repo):
+def gguf_file(repo, weights):
     import pooch
 
-    path = Path(pooch.os_cache("stepworth-tests")) / f"{REVISIONS[repo]}.q8_0.gguf"
+    path = Path(pooch.os_cache("stepworth-tests")) / f"{REVISIONS[repo]}.{weights.lower()}.gguf"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_suffix(f".{os.getpid()}.partial")
-        _convert(snapshot(repo), partial)
+        _convert(snapshot(repo), partial, weights)
         partial.replace(path)
     return path
 
 
-def _convert(folder, target):
+def _convert(folder, target, weights):
     import gguf
     from safetensors.torch import load_file
 
@@ -81,7 +81,7 @@ def _convert(folder, target):
         if count := heads.get(name.split(".")[-2]):
             # llama.cpp rotates neighbouring pairs where transformers rotates the two halves of a head.
             values = values.reshape(count, 2, -1, values.shape[1]).swapaxes(1, 2).reshape(values.shape)
-        kind = gguf.GGMLQuantizationType.Q8_0 if values.ndim == 2 else gguf.GGMLQuantizationType.F32
+        kind = gguf.GGMLQuantizationType[weights if values.ndim == 2 else "F32"]
         renamed = names.get_name(name, try_suffixes=(".weight",))
         writer.add_tensor(renamed, gguf.quantize(values, kind), raw_dtype=kind)
     writer.write_header_to_file()
@@ -108,14 +108,14 @@ def _healthy(port):
 
 
 @contextmanager
-def llama_server(repo=SMALL, *, port=None, slots=2, context=8192, threads=1):
+def llama_server(repo=SMALL, *, port=None, slots=2, context=8192, threads=1, weights="Q8_0", options=()):
     """Yields the address, ending in /v1. `context` is for each slot."""
     program = os.environ.get("LLAMA_SERVER") or shutil.which("llama-server")
     if not program:
         pytest.skip("needs llama-server (conda-forge's llama.cpp) on PATH or in $LLAMA_SERVER")
     port = port or free_port()
-    command = [program, "--model", gguf_file(repo), "--alias", repo, "--host", "127.0.0.1", "--port", port]
-    command += ["--parallel", slots, "--ctx-size", slots * context, "--threads", threads, "--no-webui"]
+    command = [program, "--model", gguf_file(repo, weights), "--alias", repo, "--host", "127.0.0.1", "--port", port]
+    command += ["--parallel", slots, "--ctx-size", slots * context, "--threads", threads, "--no-webui", *options]
     with (
         tempfile.TemporaryFile() as log,
         subprocess.Popen(list(map(str, command)), stdout=log, stderr=log) as process,
@@ -133,7 +133,13 @@ def llama_server(repo=SMALL, *, port=None, slots=2, context=8192, threads=1):
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(allow_abbrev=False)
+    parser.add_argument("repo", choices=REVISIONS)
+    parser.add_argument("port", type=int)
+    parser.add_argument("--weights", choices=["Q8_0", "F16", "BF16", "F32"], default="Q8_0")
+    parser.add_argument("--slots", type=int, default=2)
+    given, others = parser.parse_known_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), llama_server(sys.argv[1], port=int(sys.argv[2]), threads=2) as url:
+    with suppress(KeyboardInterrupt), llama_server(**vars(given), threads=2, options=others) as url:
         print(url, flush=True)
         signal.pause()

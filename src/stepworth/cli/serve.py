@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from stepworth.core.errors import InputError
+from stepworth.core.errors import InputError, needs_extra
 
 
 def _option(metavar: str, text: str, panel: str, **limits: float) -> object:
@@ -35,15 +35,13 @@ def serve(
 ) -> None:
     """Run a policy behind an OpenAI-compatible endpoint."""
     import asyncio
-    from importlib.util import find_spec
-
-    if not find_spec("aiohttp"):
-        raise InputError("the server is not installed. Run: pip install 'stepworth[serve]'")
 
     from stepworth.study.endpoints import file_to_serve
     from stepworth.study.runner import Runner
     from stepworth.study.serving.log import DecisionLog
-    from stepworth.study.serving.server import KEY_VARIABLE, Server, Settings
+
+    with needs_extra("serve"):
+        from stepworth.study.serving.server import KEY_VARIABLE, Server, Settings
 
     if log is None and (sample or log_questions):
         raise InputError(f"{'--sample' if sample else '--log-questions'} has no effect without --log DIR.")
