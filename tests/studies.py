@@ -20,6 +20,8 @@ from stepworth.study.tasks.manifest import Entry
 from stepworth.study.tasks.task import Task
 
 ROOT = Path(__file__).parent.parent
+REFERENCE = read_params(ROOT)
+SMALL, LARGE = REFERENCE["models"]
 SETTING = Setting(started="now", version="test", code_sha256="code", container=False, image="none", root_sha256="")
 
 

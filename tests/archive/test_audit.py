@@ -10,11 +10,11 @@ from rocrate.rocrate import ROCrate
 from stepworth.archive.audit.study import audit
 from stepworth.core.hashing import sha256_file
 from stepworth.study.collect.records import Recording
-from studies import edit, run
+from studies import LARGE, REFERENCE, SMALL, edit, run
 
 MIRROR = os.environ.get("STEPWORTH_MIRROR")
 NET = "effects.pooled.pooled.calculator.net.value"
-LEARNING, HELDOUT = "data/generations/learning/smol360", "data/generations/heldout/smol360"
+LEARNING, HELDOUT = f"data/generations/learning/{LARGE}", f"data/generations/heldout/{LARGE}"
 
 
 def opened(file, mode):
@@ -39,7 +39,8 @@ def faults(study, **options):
 def test_the_reference_study_is_clean_and_says_what_it_could_not_check(study, tmp_path):
     output = run(study, "stepworth", "audit", HF_HOME=tmp_path, STEPWORTH_CACHE=tmp_path)
     assert "No faults." in output
-    assert "finqa-test is not downloaded" in output and "SmolLM2-360M-Instruct are not downloaded" in output
+    assert "finqa-test is not downloaded" in output
+    assert f"{REFERENCE['models'][SMALL]['repo']} are not downloaded" in output
 
 
 def test_one_changed_byte_in_each_kind_of_artifact_is_caught_and_located(study, monkeypatch):
@@ -48,7 +49,7 @@ def test_one_changed_byte_in_each_kind_of_artifact_is_caught_and_located(study, 
         ("data/sources.lock.json", b'"git_blob"', "sources.finqa-train.copies", "metrics/effects.json"),
         ("data/tasks.jsonl", b'"reference"', "line 1, reference", "metrics/effects.json"),
         ("data/curation/summary.json", b'"read"', "datasets.finqa.read", "PROVENANCE.md"),
-        ("data/models/smol360.json", b'"model.safetensors"', "files.model.safetensors", "metrics/effects.json"),
+        (f"data/models/{SMALL}.json", b'"model.safetensors"', "files.model.safetensors", "metrics/effects.json"),
         ("containers/analysis/lock.json", b'"root_sha256"', "root_sha256", "metrics/effects.json"),
         ("containers/transformers/requirements.txt", b"torch==", "line", "metrics/effects.json"),
         ("src/stepworth/study/grading/numeric.py", b"RELATIVE_TOLERANCE", "line", "metrics/effects.json"),
@@ -60,7 +61,7 @@ def test_one_changed_byte_in_each_kind_of_artifact_is_caught_and_located(study, 
         (f"{HELDOUT}/runs.jsonl", b'"started"', "setting.started", "PROVENANCE.md"),
         (f"{LEARNING}/signals.jsonl.gz", b'"p_true_option":{', "p_true_option", "metrics/probes.json"),
         (f"{LEARNING}/states/*.npy", b"", "", "metrics/probes.json"),
-        ("build/heldout/outcomes.csv", b"heldout,smol360,", "its bytes", "metrics/effects.json"),
+        ("build/heldout/outcomes.csv", f"heldout,{SMALL},".encode(), "its bytes", "metrics/effects.json"),
         ("build/predictions/routers/fits.json", b"", "its bytes", "metrics/policies.json"),
         ("data/prediction-lock.json", b'"cost"', "plan.cost", "PROVENANCE.md"),
         ("metrics/effects.json", b'"repairs"', ".repairs", "metrics/effects.json"),
@@ -179,26 +180,31 @@ def test_the_protocol_is_checked_apart_from_any_hash(study, pattern, change, pro
 
 
 def test_trace_goes_from_a_number_to_its_sources_and_from_an_id_to_its_output(study, tmp_path):
-    name = "effects.smol360.tatqa.calculator.net.value"
-    value = json.loads((study / "metrics/effects.json").read_text())["smol360"]["tatqa"]["calculator"]["net"]["value"]
+    name = f"effects.{SMALL}.tatqa.calculator.net.value"
+    value = json.loads((study / "metrics/effects.json").read_text())[SMALL]["tatqa"]["calculator"]["net"]["value"]
+    tasks = REFERENCE["curate"]["per_dataset"]["heldout"]
+    trials = f"{tasks * REFERENCE['collect']['replicates']['heldout']:,}"
     tree = run(study, "stepworth", "trace", name)
     assert tree.startswith(f"{name} = {value}")
     for part in (
         "timing: retrospective. Not as locked: the grader's code",
         "params inference",
         "stage grade_heldout",
-        "360 calculator trials",
-        "60 tasks",
+        f"{trials} calculator trials",
+        f"{tasks} tasks",
     ):
         assert part in tree
     assert (
         "source tatqa-dev" in tree and "source finqa" not in tree and "device " in tree and "retry trials" not in tree
     )
-    contract = run(study, "stepworth", "trace", "contract.study.smol1700.defined_minus_undefined.value")
-    assert all(part in contract for part in ("360 calculator_undefined trials", "360 calculator trials", "60 tasks"))
-    assert "model smol360" not in contract
+    contract = run(study, "stepworth", "trace", f"contract.study.{LARGE}.defined_minus_undefined.value")
+    assert all(
+        part in contract
+        for part in (f"{trials} calculator_undefined trials", f"{trials} calculator trials", f"{tasks} tasks")
+    )
+    assert f"model {SMALL}" not in contract
     assert run(study, "stepworth", "trace", "summary.net.retry").startswith("effects.pooled.pooled.retry.net = ")
-    trial = re.search(r"smol360:\w+:calculator:\d", tree)[0]
+    trial = re.search(rf"{SMALL}:\w+:calculator:\d", tree)[0]
     shown = run(study, "stepworth", "trace", trial, STEPWORTH_CACHE=tmp_path)
     assert re.search(rf"trial {trial}: (correct|wrong|unverifiable|failed)", shown)
     assert "output: " in shown and "shown by hash" in shown
@@ -209,7 +215,7 @@ def test_trace_goes_from_a_number_to_its_sources_and_from_an_id_to_its_output(st
 
 def test_provenance_says_what_preceded_the_lock(rebuilt):
     page = (rebuilt[0] / "PROVENANCE.md").read_text()
-    assert "The outcomes of delegate are the first answers of smol1700, so they too existed before the lock." in page
+    assert f"The outcomes of delegate are the first answers of {LARGE}, so they too existed before the lock." in page
     assert "Not as locked: the grader's code. The lock did not cover the references or the splits." in page
     assert "stepworth 0.1.0 in transformers 221022716917" in page
 

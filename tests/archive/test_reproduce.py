@@ -89,7 +89,7 @@ def test_push_and_pull(study, tmp_path):
     [
         ("replicates:", "replicate:", "unknown parameter 'replicate'. Did you mean 'replicates'?"),
         ("\nverdict:", "\nverdikt: 1\nverdict:", "unknown parameter 'verdikt'. Did you mean 'verdict'?"),
-        ("SmolLM2-360M", "SmolLM2-999M", "could not get HuggingFaceTB/SmolLM2-999M-Instruct"),
+        ("SmolLM2-1.7B", "SmolLM2-999M", "could not get HuggingFaceTB/SmolLM2-999M-Instruct"),
     ],
 )
 def test_a_mistake_in_params_is_named_with_its_fix(study, old, new, message):

@@ -27,7 +27,7 @@ from stepworth.study.tasks.fetching import local_copy
 from stepworth.study.tasks.loading import load_tasks
 from stepworth.study.tasks.manifest import read_manifest
 from stepworth.study.tasks.sources import wanted_sources
-from studies import ScriptedEngine, task
+from studies import LARGE, SMALL, ScriptedEngine, task
 
 ACTIONS = ("keep", "check", "tool", "big")
 TOOL = """
@@ -234,16 +234,18 @@ def test_on_the_reference_study_it_sends_what_was_recorded_and_reads_the_same_si
     def answers(name, phase):
         return {(t.task, t.action): t.answer for t in Recording.of(phase, name, REPO).trials() if t.replicate == 0}
 
-    expected = answers("smol360", "first") | answers("smol360", "heldout")
-    expected |= {(task, "delegate"): answer for (task, _), answer in answers("smol1700", "first").items()}
-    steps = bundle_steps.BundleSteps(made, "smol360", Replay)
-    with Runner(made.policy, steps, "smol360") as runner:
+    expected = answers(SMALL, "first") | answers(SMALL, "heldout")
+    expected |= {(task, "delegate"): answer for (task, _), answer in answers(LARGE, "first").items()}
+    steps = bundle_steps.BundleSteps(made, SMALL, Replay)
+    with Runner(made.policy, steps, SMALL) as runner:
         results = {each.id: runner.ask(Question.of(each), every_action=True) for each in tasks}
     assert {(id, call.action): call.answer for id, each in results.items() for call in each.calls} == expected
-    decided = made.policy.decide(model="smol360").action
-    assert len(results) == 120 and {each.action for each in results.values() if not each.failed} == {decided}
+    assert len(results) == len(heldout) > 100
+    for each in (each for each in tasks if not results[each.id].failed):
+        decided = made.policy.decide(results[each.id].calls[0].signals, model=SMALL, dataset=each.dataset)
+        assert results[each.id].action == decided.action
 
     questions = {each.id: Question.of(each) for each in tasks}
-    for record in Recording.of("first", "smol360", REPO).signals():
+    for record in Recording.of("first", SMALL, REPO).signals():
         values = {name: value for signal in record.signals.values() for name, value in signal.values.items()}
         assert asyncio.run(steps.start(questions[record.task]).run("keep", 0, list(values))).signals == values

@@ -12,7 +12,7 @@ from stepworth.archive.runner.pipeline import pipeline, read_study_lock
 from stepworth.cli.upgrading.merge import merged_pipeline
 from stepworth.core.errors import InputError
 from stepworth.core.folder import read_params
-from studies import ROOT
+from studies import ROOT, SMALL
 
 STUDIES = [file.parent for file in (ROOT / "dvc.yaml", *sorted(ROOT.glob("studies/*/dvc.yaml")))]
 
@@ -49,7 +49,7 @@ def test_an_edit_elsewhere_leaves_the_collecting_stages_current(code, edited, re
 
 def test_a_collecting_stage_depends_on_its_engine_and_its_image(code):
     assert {"src/stepworth/engines/local/engine.py", "containers/transformers/lock.json"} <= code[
-        "collect_first@smol360"
+        f"collect_first@{SMALL}"
     ]
 
 

@@ -167,7 +167,7 @@ def describe(cells: Sequence[Metric], style: formats.Style) -> str:
     """One or two numbers with their intervals, or the range of more."""
     values = [cell.value for cell in cells if cell.value is not None]
     if len(values) == len(cells) == 2:
-        return " and ".join(describe([cell], style) for cell in cells)
+        return " and ".join(dict.fromkeys(describe([cell], style) for cell in cells))
     if len(values) > 1:
         return f"{style(min(values))} to {style(max(values))} in {len(values)} cells"
     cell = next((each for each in cells if each.value is not None), cells[0])

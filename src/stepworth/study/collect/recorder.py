@@ -6,7 +6,6 @@ import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import closing, nullcontext, suppress
-from datetime import timedelta
 from pathlib import Path
 from typing import TypeVar
 
@@ -23,6 +22,7 @@ from stepworth.engines.opening import open_engine
 from stepworth.engines.protocol import Engine, EngineError, PromptTooLong, Reply, Request
 from stepworth.study.collect.conversation import Generate
 from stepworth.study.collect.journal import Journal, unwritable
+from stepworth.study.collect.progress import Progress
 from stepworth.study.collect.records import Call, Generation, Recording, Run, Summary, generation_key, run_id
 from stepworth.study.collect.states import states_bytes
 from stepworth.study.planning.spending import count_recorded_spend
@@ -31,7 +31,6 @@ R = TypeVar("R")
 Job = Callable[[Generate], Awaitable[R]]
 
 CHECKPOINT_SECONDS = 120
-SECONDS_BETWEEN_LINES = 10
 MAX_FAILED_IN_A_ROW = 20
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
@@ -69,7 +68,7 @@ class Recorder:
         # Calls wait here and not inside the engine, so that a stop finds few of them beyond recall.
         self._slots = asyncio.Semaphore(model.concurrency) if isinstance(model, HostedModel) else nullcontext()
         self._stop: Exception | None = None
-        self._progress = _Progress(label, 0)
+        self._progress = Progress(label, 0)
 
     @classmethod
     def of_stage(cls, name: str, recording: Recording) -> "Recorder":
@@ -126,7 +125,7 @@ class Recorder:
 
     async def each(self, jobs: Mapping[str, Job[R]], done: Callable[[str, R], None]) -> None:
         """Run the jobs, as many at once as the engine has room for. Raises unless all of them finish."""
-        self._progress, saved = _Progress(self.label, len(jobs)), time.monotonic()
+        self._progress, saved = Progress(self.label, len(jobs)), time.monotonic()
         self.counts["asked"] = in_a_row = 0
         failures: list[EngineError] = []
         waiting, running = [*jobs][::-1], set[asyncio.Task[None]]()
@@ -142,7 +141,7 @@ class Recorder:
                 self._stop = self._stop or error
             else:
                 in_a_row = 0
-                self._progress.finished(task)
+                self._progress.finished(task, self._tasks_at_once)
             finally:
                 if self._engine:
                     self._engine.release(task)
@@ -152,7 +151,7 @@ class Recorder:
 
         try:
             while running or going_on():
-                while going_on() and len(running) < (self._engine.tasks_at_once if self._engine else 1):
+                while going_on() and len(running) < self._tasks_at_once:
                     running.add(asyncio.create_task(one(waiting.pop())))
                 # Until the engine is open, look again soon: it will have room for more than one task.
                 patience = None if self._engine else 0.01
@@ -174,6 +173,10 @@ class Recorder:
                 f"{len(failures) + len(waiting)} of {len(jobs)} tasks are unfinished, and nothing was scored "
                 f"for them. Run `dvc repro` again to resume. The last failure: {failures[-1]}"
             )
+
+    @property
+    def _tasks_at_once(self) -> int:
+        return self._engine.tasks_at_once if self._engine else 1
 
     async def _generate(self, request: Request, call: Call, about: str | None) -> Generation:
         key = generation_key(self.identity_sha256, request)
@@ -210,27 +213,3 @@ class Recorder:
         self.counts["generated"] += 1
         self._progress.generated(call.task)
         return generation
-
-
-class _Progress:
-    """Plain lines on stderr, since they pass through Docker and DVC. The rate is in calls that were generated."""
-
-    def __init__(self, label: str, total: int) -> None:
-        self._label, self._total = label, total
-        self._open: Counter[str] = Counter()
-        self._done = self._worked = self._calls = 0
-        self._started = self._printed = time.monotonic()
-
-    def generated(self, task: str) -> None:
-        self._open[task] += 1
-
-    def finished(self, task: str) -> None:
-        self._done += 1
-        self._worked += task in self._open
-        self._calls += self._open.pop(task, 0)
-        now = time.monotonic()
-        if self._worked and now - self._printed >= SECONDS_BETWEEN_LINES:
-            self._printed = now
-            to_come = max(0, self._calls / self._worked * (self._total - self._done) - self._open.total())
-            left = timedelta(seconds=round((now - self._started) / (self._calls + self._open.total()) * to_come))
-            tell(f"{self._label}: {self._done} of {self._total} tasks, ETA {left}")
