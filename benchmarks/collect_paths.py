@@ -54,7 +54,7 @@ def one_at_a_time(engine: WatchedEngine, tasks: Sequence[Task]) -> list[float]:
     with patch("stepworth.study.bundle_steps.open_engine", return_value=engine):
         runner = Runner.load(ROOT, model=next(iter(read_params(ROOT)["models"])))
     with runner:
-        return [timed(partial(runner.ask, task.question, context=table(task))) for task in tasks]
+        return [timed(partial(runner.ask, task.question, context=table(task), dataset=task.dataset)) for task in tasks]
 
 
 def main() -> None:

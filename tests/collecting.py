@@ -18,7 +18,7 @@ from stepworth.study.collect.prompts import Prompts
 from stepworth.study.collect.records import Recording
 from stepworth.study.params import check_study
 from stepworth.study.tasks.config import QuestionsParams
-from studies import task
+from studies import FIXED, task
 
 REPO = Path(__file__).parent.parent
 PRICE = {"input": 1, "output": 5, "date": "2026-01-15"}
@@ -47,10 +47,10 @@ class Sums:
 
     def __init__(self, folder, questions, model, *, retries=1):
         self.folder = Path(folder)
-        shutil.copytree(REPO / "prompts", self.folder / "prompts")
+        shutil.copytree(FIXED / "prompts", self.folder / "prompts")
         rows = [f"{question(number)},{number + 1000000}" for number in range(questions)]
         (self.folder / "questions.csv").write_text("\n".join(["question,answer", *rows]) + "\n")
-        self.params = yaml.safe_load((REPO / "params.yaml").read_text()) | {
+        self.params = yaml.safe_load((FIXED / "params.yaml").read_text()) | {
             "seed": 1,
             "tasks": {"questions": {"file": "questions.csv"}},
             "curate": {"shares": {"train": 0, "validation": 0, "heldout": 1}},

@@ -20,6 +20,7 @@ from stepworth.study.tasks.manifest import Entry
 from stepworth.study.tasks.task import Task
 
 ROOT = Path(__file__).parent.parent
+FIXED = ROOT / "benchmarks/study"  # parameters and prompts that do not change with the reference study
 REFERENCE = read_params(ROOT)
 SMALL, LARGE = REFERENCE["models"]
 SETTING = Setting(started="now", version="test", code_sha256="code", container=False, image="none", root_sha256="")
@@ -56,9 +57,8 @@ def finqa_record(number, page=0, **qa):
 
 
 def study_params(**sections):
-    """The reference study's, with one model named `m`."""
-    params = read_params(ROOT)
-    del params["collect"]["compress"]
+    """The full protocol, with one model named `m`."""
+    params = read_params(FIXED)
     models = {"m": {"engine": "transformers", "repo": "scripted"}}
     actions = {name: params["actions"][name] for name in ("retry", "calculator")}
     costs = dict.fromkeys(["keep", *actions, *sections.get("actions", ())], 0.1)
@@ -104,7 +104,7 @@ def collect(folder, params, tasks, engine, phase="learning", model="m", identity
     recording = Recording.of(phase, model, folder, compress=schedule.params.compress)
     Collector(
         schedule,
-        Prompts(ROOT / "prompts"),
+        Prompts(FIXED / "prompts"),
         identity_sha256=identity,
         open_engine=lambda: engine,
         recording=recording,

@@ -1,4 +1,5 @@
-# The workload of the collection benchmarks. It is kept apart from the reference study, so that timings stay comparable.
+# The workload of the benchmarks and tests of collection. It does not follow the reference study, so that timings stay
+# comparable.
 kind: published
 seed: 20261231
 

@@ -238,7 +238,7 @@ def test_on_the_reference_study_it_sends_what_was_recorded_and_reads_the_same_si
     expected |= {(task, "delegate"): answer for (task, _), answer in answers(LARGE, "first").items()}
     steps = bundle_steps.BundleSteps(made, SMALL, Replay)
     with Runner(made.policy, steps, SMALL) as runner:
-        results = {each.id: runner.ask(Question.of(each), every_action=True) for each in tasks}
+        results = {each.id: runner.ask(Question.of(each), dataset=each.dataset, every_action=True) for each in tasks}
     assert {(id, call.action): call.answer for id, each in results.items() for call in each.calls} == expected
     assert len(results) == len(heldout) > 100
     for each in (each for each in tasks if not results[each.id].failed):

@@ -13,10 +13,11 @@ from stepworth.core.errors import InputError
 from stepworth.report.terminal.plan import plan_text
 from stepworth.study.planning.dry_run import BYTES_PER_TOKEN, BYTES_PER_TURN
 from stepworth.study.planning.plan import make_plan
+from studies import FIXED
 
 pytestmark = pytest.mark.slow
 
-ROOT = yaml.safe_load((REPO / "params.yaml").read_text())
+PARAMS = yaml.safe_load((FIXED / "params.yaml").read_text())
 
 
 def plan(study):
@@ -36,8 +37,8 @@ def well_formed(call):
 def test_the_plan_is_what_is_then_sent_and_shrinks_as_it_is_recorded(tmp_path):
     with Loopback(well_formed) as server:
         study = Sums(tmp_path, 12, {"base_url": server.url, "price": PRICE, "cap_usd": 5}, retries=2)
-        actions = {name: ROOT["actions"][name] for name in ("retry", "calculator")}
-        study.params |= {"actions": actions, "signals": ROOT["signals"]}
+        actions = {name: PARAMS["actions"][name] for name in ("retry", "calculator")}
+        study.params |= {"actions": actions, "signals": PARAMS["signals"]}
         before = plan(study)
         assert not (tmp_path / ".stepworth").exists()
         study.prepare().run(*study.collect("first"))
