@@ -110,3 +110,9 @@ def judge_file(raw, metric, needs, others=()):
     given = {"claim": "", "published": "", "metric": metric, "unit": "SCORE", "rule": "effect", "value": 1}
     metrics = {"file": Metric(("file",), raw), **dict(others)}
     return validate(given | {"needs": needs}, Finding, "a test").judge(metrics).verdict
+
+
+def test_bounds_that_meet_are_shown_once():
+    rule = {"rule": "no effect", "within": 0.01}
+    assert judge([cell(0.1, 0.3)] * 2, **rule).ours == "+20.0 [+10.0, +30.0]"
+    assert judge([cell(0.1, 0.3), cell(0.2, 0.4)], **rule).ours == "+20.0 [+10.0, +30.0] and +30.0 [+20.0, +40.0]"
