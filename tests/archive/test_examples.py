@@ -56,6 +56,8 @@ def test_a_custom_action_is_measured_and_served(tmp_path):
     """On one thread: two would spend most of their time waiting for the core that the other tests have."""
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     assert 'Always use "lookup"' in run(tmp_path, "sh", "examples/custom_action.sh", OMP_NUM_THREADS=1)
+    replayed = run(tmp_path, "stepworth", "audit", "--replay", "1", "--study", "helpdesk", OMP_NUM_THREADS=1)
+    assert "1 of 1 generations match" in replayed
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     assert "Lyon from lookup" in run(tmp_path, "sh", "examples/serve.sh", PORT=port, OMP_NUM_THREADS=1)

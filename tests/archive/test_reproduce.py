@@ -128,5 +128,3 @@ def test_a_new_field_in_every_record_changes_no_id_seed_or_split(own_mirror, stu
     crosswalk = json.loads((study / "data/curation/crosswalk.json").read_text())
     assert crosswalk["counts"]["identical"] == crosswalk["counts"]["same_content"] > 0 and not crosswalk["records"]
     assert "finqa-test changed, and the content of the tasks did not" in (study / "PROVENANCE.md").read_text()
-    replayed = run(study, "stepworth", "audit", "--replay", "1", STEPWORTH_MIRROR=own_mirror)
-    assert "1 of 1 generations match" in replayed
