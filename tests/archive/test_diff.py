@@ -1,7 +1,6 @@
 """The summary, `diff` and its sweep, on a small synthetic study with a known answer."""
 
 import json
-import re
 from contextlib import chdir
 from pathlib import Path
 
@@ -155,8 +154,8 @@ def test_no_program_that_the_repository_names_is_run(small, tmp_path):
 
 def test_the_reference_studys_summary_fits_on_a_screen(repo):
     leaves = flatten(summary(read_metrics((repo / "metrics").glob("*.json"))))
-    assert {"verdict.advice", "verdict.gain_ci", "net.calculator", "utility.router"} <= set(leaves)
-    assert any(re.fullmatch(r"probe_error\w*\.bundle", name) for name in leaves)
+    wanted = {"verdict.advice", "verdict.gain_ci", "net.calculator", "utility.router", "probe_error.bundle"}
+    assert wanted <= set(leaves)
     # A cost or a probe moves neither the effects nor the controller study. DVC adds a line of headings.
     assert sum(not name.startswith(("net.", "cost_ratio.", "pass_diff.")) for name in leaves) < 40
     assert max(map(len, leaves)) + 2 * max(len(str(value)) for value in leaves.values()) < 80
