@@ -276,7 +276,7 @@ stages:
     desc: Each finding of the two published studies beside ours.
     cmd: stepworth stage stages/results.py
     deps: [data/code/results.json, data/findings.toml, data/curation, metrics, build/signals, build/provenance]
-    params: [models, collect, actions, cost, contract, verdict]
+    params: [curate, models, collect, actions, cost, contract, verdict]
     outs:
       - docs/results.md: {cache: false}
       - build/stamps/results

@@ -1,5 +1,5 @@
 kind: published
-seed: 20261231
+seed: 20270102
 
 tasks:
   datasets:
@@ -7,43 +7,47 @@ tasks:
     tatqa: [dev, test_gold]
 
 curate:
-  per_dataset: {train: 30, validation: 30, heldout: 60}
+  per_dataset: {train: 80, validation: 80, heldout: 240}
   per_source: 2
   explored: data/explored-sources.txt
 
 models:
-  smol360:
-    engine: transformers
-    repo: HuggingFaceTB/SmolLM2-360M-Instruct
-    revision: a10cc1512eabd3dde888204e902eca88bddb4951
   smol1700:
     engine: transformers
     repo: HuggingFaceTB/SmolLM2-1.7B-Instruct
     revision: 31b70e2e869a7173562077fd711b654946d38674
-    tasks_at_once: 6
+    dtype: bfloat16
+    tasks_at_once: 12
+    hidden_states: false
+  smol3000:
+    engine: transformers
+    repo: HuggingFaceTB/SmolLM3-3B
+    revision: fcdab600285a1a9288ed2b08a38e2499bb9cca79
+    dtype: bfloat16
+    tasks_at_once: 16
 
 collect:
-  context: retrieved
-  retrieve: {rows: 2, sentences: 1}
+  context: focused
   max_input_tokens: 16384
-  max_output_tokens: 64
+  max_output_tokens: 96
   replicates: {learning: 3, heldout: 6}
   compress: true
 
 actions:
   retry: {kind: answer, temperature: 0.7, top_p: 0.95}
   calculator: {kind: calculator, helpers: defined, temperature: 0.7, top_p: 0.95}
-  delegate: {kind: delegate, model: smol1700}
+  evaluate: {kind: evaluate}
+  delegate: {kind: delegate, model: smol3000}
 
 signals:
   record: [forecast, confidence, p_true, p_ik, options, agreement, choice, internals]
   samples: 4
-  actions: [keep, retry, calculator, delegate]
+  actions: [keep, retry, calculator, evaluate, delegate]
   # The stakes shown to the model when it chooses for itself. Changing them regenerates those choices.
   cards:
-    balanced: {wrong: -1, abstain: -0.1, costs: {keep: 0, retry: 0.1, calculator: 0.25, delegate: 0.5}}
-    high_stakes: {wrong: -4, abstain: 0, costs: {keep: 0, retry: 0.1, calculator: 0.25, delegate: 0.5}}
-    constrained: {wrong: -1, abstain: -0.1, costs: {keep: 0, retry: 0.2, calculator: 0.5, delegate: 1}}
+    balanced: {wrong: -1, abstain: -0.1, costs: {keep: 0, retry: 0.1, calculator: 0.25, evaluate: 0.05, delegate: 0.5}}
+    high_stakes: {wrong: -4, abstain: 0, costs: {keep: 0, retry: 0.1, calculator: 0.25, evaluate: 0.05, delegate: 0.5}}
+    constrained: {wrong: -1, abstain: -0.1, costs: {keep: 0, retry: 0.2, calculator: 0.5, evaluate: 0.1, delegate: 1}}
 
 grader: {kind: default}
 
@@ -51,13 +55,14 @@ inference: {weighting: nested, interval: percentile, draws: 10000, seed: 0}
 
 # A right answer is worth 1. The study's 27 settings are wrong x abstain x multipliers.
 cost:
-  actions: {keep: 0, retry: 0.1, calculator: 0.25, delegate: 0.5}
+  actions: {keep: 0, retry: 0.1, calculator: 0.25, evaluate: 0.05, delegate: 0.5}
   signal_call: 0.1
   measured: {unit: tokens, first_answer: 0.1}
   wrong: [-1, -2, -4]
   abstain: [-0.2, -0.1, 0]
   multipliers: [0.5, 1, 2]
   cards:
+    balanced: {wrong: -1, abstain: -0.1, multiplier: 1}
     low_stakes: {wrong: 0, abstain: 0, multiplier: 0.2}
 
 router:
@@ -70,10 +75,10 @@ probe:
   draws: 2000
   shuffles: 32
 
-verdict: {card: low_stakes, margin: 0.05}
+verdict: {card: balanced, margin: 0.05}
 
 # The calculator again, with its helpers named but not defined, as in the action study.
-contract: {model: smol1700, action: calculator, dataset: tatqa}
+contract: {model: smol3000, action: calculator, dataset: tatqa}
 
 # The controller study's published trials.
 comparison: {baseline: none, primary: jev, margin: 0.1, interval: percentile, draws: 10000, seed: 0}

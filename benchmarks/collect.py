@@ -51,6 +51,7 @@ from stepworth.study.tasks.task import Task
 
 ROOT = Path(__file__).parent.parent
 STUDY = ROOT / "benchmarks/study"
+PROMPTS = ROOT / "studies/paper/prompts"
 # Like each server, our engine answers this before it is timed.
 GREETING = Request(
     scope="greeting",
@@ -87,7 +88,7 @@ def run_ours(schedule: Schedule, tasks: Sequence[Task], engine: WatchedEngine) -
     with TemporaryDirectory() as scratch:
         Collector(
             schedule,
-            Prompts(STUDY / "prompts"),
+            Prompts(PROMPTS),
             identity_sha256="benchmark",
             open_engine=lambda: engine,
             recording=Recording(Path(scratch, "recording")),

@@ -15,7 +15,17 @@ from pathlib import Path
 
 import torch
 import transformers
-from collect_baselines import Call, distinct_tokens, grouped, prefill_rate, run_batched, run_engine, run_padded, timed
+from collect_baselines import (
+    Call,
+    distinct_tokens,
+    grouped,
+    load_stock,
+    prefill_rate,
+    run_batched,
+    run_engine,
+    run_padded,
+    timed,
+)
 
 from stepworth.engines.local import tree_decoder
 from stepworth.engines.local.engine import LocalEngine
@@ -81,7 +91,7 @@ def main() -> None:
     parser.add_argument("--dtype", default="bfloat16")
     parser.add_argument("--questions", type=int, default=120)
     parser.add_argument("--tasks-at-once", type=int, default=32)
-    parser.add_argument("--context", choices=["full", "retrieved"], default="full")
+    parser.add_argument("--context", choices=["full", "retrieved", "focused"], default="full")
     parser.add_argument("--calls", type=Path, help="a file to keep the calls in, for a machine without the datasets")
     parser.add_argument("--batched-questions", type=int, default=2, help="time this many and scale; 0 skips it")
     parser.add_argument("--padded-questions", type=int, default=16, help="likewise")
@@ -93,7 +103,7 @@ def main() -> None:
         # Random weights repeat themselves, which would make our guesses at the next tokens too good.
         tree_decoder.FREE_ROWS[options.device] = 0
     else:
-        network = Network.load(options.model, options.dtype, options.device)
+        network = load_stock(options.model, options.dtype, options.device)
 
     figures = {}
     run_padded(network, calls[:2])  # warms the device up
@@ -101,6 +111,9 @@ def main() -> None:
         if count := min(questions, getattr(options, f"{name}_questions")):
             figures[f"{name}_s"] = timed(partial(run, network, first_questions(calls, count))) * questions / count
     rate = prefill_rate(network, calls)
+    if not options.random_weights:
+        del network
+        network = Network.load(options.model, options.dtype, options.device)
     if options.device == "cuda":
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats()

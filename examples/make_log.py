@@ -5,12 +5,12 @@ import sys
 import pandas as pd
 
 # Assumed, in proportion to the models' sizes.
-USD_A_MILLION_TOKENS = {"smol360": 0.036, "smol1700": 0.17}
+USD_A_MILLION_TOKENS = {"smol1700": 0.17, "smol3000": 0.3}
 ACTIONS = {
-    ("smol360", "keep"): "small",
-    ("smol1700", "keep"): "large",
-    ("smol1700", "retry"): "large_retry",
-    ("smol1700", "calculator"): "large_calculator",
+    ("smol1700", "keep"): "small",
+    ("smol3000", "keep"): "large",
+    ("smol3000", "retry"): "large_retry",
+    ("smol3000", "calculator"): "large_calculator",
 }
 
 trials = pd.concat(pd.read_csv(f"build/{part}/outcomes.csv", dtype={"answer": str}) for part in ("learning", "heldout"))

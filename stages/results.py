@@ -10,7 +10,7 @@ from stepworth.report.findings.judging import COMMONEST_CHOICE
 from stepworth.report.findings.page import commonest_choices, read_findings, results_page
 from stepworth.report.metric import read_metrics
 
-sections = ("models", "collect", "actions", "cost", "contract", "verdict")
+sections = ("curate", "models", "collect", "actions", "cost", "contract", "verdict")
 metrics = read_metrics(Path("metrics").glob("*.json"))
 metrics[COMMONEST_CHOICE] = commonest_choices(read_table(Path("build/signals/signals.csv")))
 page = results_page(

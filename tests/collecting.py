@@ -18,7 +18,7 @@ from stepworth.study.collect.prompts import Prompts
 from stepworth.study.collect.records import Recording
 from stepworth.study.params import check_study
 from stepworth.study.tasks.config import QuestionsParams
-from studies import FIXED, task
+from studies import FIXED, PROMPTS, task
 
 REPO = Path(__file__).parent.parent
 PRICE = {"input": 1, "output": 5, "date": "2026-01-15"}
@@ -47,7 +47,7 @@ class Sums:
 
     def __init__(self, folder, questions, model, *, retries=1):
         self.folder = Path(folder)
-        shutil.copytree(FIXED / "prompts", self.folder / "prompts")
+        shutil.copytree(PROMPTS, self.folder / "prompts")
         rows = [f"{question(number)},{number + 1000000}" for number in range(questions)]
         (self.folder / "questions.csv").write_text("\n".join(["question,answer", *rows]) + "\n")
         self.params = yaml.safe_load((FIXED / "params.yaml").read_text()) | {

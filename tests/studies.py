@@ -20,7 +20,8 @@ from stepworth.study.tasks.manifest import Entry
 from stepworth.study.tasks.task import Task
 
 ROOT = Path(__file__).parent.parent
-FIXED = ROOT / "benchmarks/study"  # parameters and prompts that do not change with the reference study
+# Parameters and prompts that do not change with the reference study.
+FIXED, PROMPTS = ROOT / "benchmarks/study", ROOT / "studies/paper/prompts"
 REFERENCE = read_params(ROOT)
 SMALL, LARGE = REFERENCE["models"]
 SETTING = Setting(started="now", version="test", code_sha256="code", container=False, image="none", root_sha256="")
@@ -104,7 +105,7 @@ def collect(folder, params, tasks, engine, phase="learning", model="m", identity
     recording = Recording.of(phase, model, folder, compress=schedule.params.compress)
     Collector(
         schedule,
-        Prompts(FIXED / "prompts"),
+        Prompts(PROMPTS),
         identity_sha256=identity,
         open_engine=lambda: engine,
         recording=recording,

@@ -1,5 +1,5 @@
-# The workload of the benchmarks and tests of collection. It does not follow the reference study, so that timings stay
-# comparable.
+# The workload of the benchmarks and tests of collection, with the prompts of studies/paper. It does not follow the
+# reference study, so that timings stay comparable.
 kind: published
 seed: 20261231
 

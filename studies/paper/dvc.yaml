@@ -41,9 +41,9 @@ stages:
     foreach: ${models}
     do:
       desc: Training and validation tasks, with every action and signal.
-      cmd: stepworth stage stages/collect.py ${key} learning ../../prompts
+      cmd: stepworth stage stages/collect.py ${key} learning prompts
       meta: {model: '${key}', datasets: true}
-      deps: ['data/code/collect_learning@${key}.json', ../../prompts, data/tasks.jsonl, data/curation, 'data/models/${key}.json']
+      deps: ['data/code/collect_learning@${key}.json', prompts, data/tasks.jsonl, data/curation, 'data/models/${key}.json']
       params: [seed, tasks, 'models.${key}', collect, actions, signals]
       outs:
         - data/generations/learning/${key}: {cache: false, persist: true}
@@ -52,9 +52,9 @@ stages:
     foreach: ${models}
     do:
       desc: First answers and signals on held-out tasks.
-      cmd: stepworth stage stages/collect.py ${key} first ../../prompts
+      cmd: stepworth stage stages/collect.py ${key} first prompts
       meta: {model: '${key}', datasets: true}
-      deps: ['data/code/collect_first@${key}.json', ../../prompts, data/tasks.jsonl, data/curation, 'data/models/${key}.json']
+      deps: ['data/code/collect_first@${key}.json', prompts, data/tasks.jsonl, data/curation, 'data/models/${key}.json']
       params: [seed, tasks, 'models.${key}', collect, actions, signals]
       outs:
         - data/generations/first/${key}: {cache: false, persist: true}
@@ -105,9 +105,9 @@ stages:
     foreach: ${models}
     do:
       desc: Every action on held-out tasks, once the lock exists.
-      cmd: stepworth stage stages/collect.py ${key} heldout ../../prompts
+      cmd: stepworth stage stages/collect.py ${key} heldout prompts
       meta: {model: '${key}', datasets: true, witness: data/prediction-lock.json}
-      deps: ['data/code/collect_heldout@${key}.json', ../../prompts, data/tasks.jsonl, data/curation, 'data/models/${key}.json',
+      deps: ['data/code/collect_heldout@${key}.json', prompts, data/tasks.jsonl, data/curation, 'data/models/${key}.json',
         'data/generations/first/${key}', build/stamps/lock]
       params: [seed, tasks, 'models.${key}', collect, actions]
       outs:
@@ -207,8 +207,8 @@ stages:
       - data/receipts/verdict.json: {cache: false}
   bundle:
     desc: The policy with its prompts, actions and models, for the Runner.
-    cmd: stepworth stage stages/bundle.py ../../prompts
-    deps: [data/code/bundle.json, ../../prompts, policy.json, data/models]
+    cmd: stepworth stage stages/bundle.py prompts
+    deps: [data/code/bundle.json, prompts, policy.json, data/models]
     params: [seed, models, collect, actions, signals]
     outs:
       - bundle.json: {cache: false}

@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -47,6 +48,20 @@ def test_lookup_when_it_depends_on_the_dataset():
     advice = run(retry_log(2000, 0.5, np.where(dataset == "sums", 0.9, 0.3), dataset=dataset), signals=["noise"])
     assert advice.metrics["verdict"] == "lookup"
     assert [advice.policy.decide(dataset=name).action for name in ("sums", "prose")] == ["retry", "keep"]
+
+
+def test_a_router_names_all_that_it_reads_its_nearest_simple_rival_and_how_it_does_where_it_answers():
+    rng, dataset = np.random.default_rng(0), np.tile(["sums", "prose"], 2000)
+    ease, other = rng.random((2, 4000))
+    chances = {"keep": ease, "retry": np.where(dataset == "sums", 0.95, 0.1)}
+    log = log_of(chances, rng, costs=COSTS, dataset=dataset, ease=ease, other=other)
+    found = run(log, signals=["ease", "other"], wrong=-1, abstain=0).metrics
+    said, router = found["sentences"], found["policies"]["router"]
+    assert found["verdict"] == "router" and "each question on its dataset, ease and other." in said["advice"]
+    assert f"the lookup would be worse by {router['versus']['lookup'].value:.3f} utility" in said["lookup"]
+    # It abstains on the harder half of the prose. It is right on 75% of the other half, and on 95% of the sums.
+    answered, right = map(float, re.fullmatch(r"It answers (\d+)% .* is (.*)%\.", said["answered"]).groups())
+    assert (answered, right) == pytest.approx((75, (75 + 2 * 95) / 3), abs=3)
 
 
 @pytest.fixture(scope="module")

@@ -241,7 +241,7 @@ def test_on_the_reference_study_it_sends_what_was_recorded_and_reads_the_same_si
         results = {each.id: runner.ask(Question.of(each), dataset=each.dataset, every_action=True) for each in tasks}
     assert {(id, call.action): call.answer for id, each in results.items() for call in each.calls} == expected
     answered = [each for each in tasks if not results[each.id].failed]
-    assert len(results) == 120 and answered
+    assert len(results) == 480 and answered
     for each in answered:
         decided = made.policy.decide(results[each.id].calls[0].signals, model=SMALL, dataset=each.dataset)
         assert results[each.id].action == decided.action

@@ -16,7 +16,7 @@ from stepworth.analysis.verdict import wording
 from stepworth.analysis.verdict.data import COST, PolicyData
 from stepworth.analysis.verdict.families import Candidate, Sweep
 from stepworth.core.decision import ABSTAIN, KEEP
-from stepworth.core.forecasters import Lookup, Router, significant
+from stepworth.core.forecasters import DATASET, Lookup, Router, significant
 from stepworth.policy import ANY, Policy
 
 FIT_SHARE = 0.4
@@ -138,8 +138,8 @@ class BestForecast(Candidate):
 
     def describe(self, data: PolicyData, result: Result) -> str:
         names = {at: action for action, at in menu(data.actions).items()}
-        chosen, first = self.evaluate(data).chosen, self.forecasts.first
-        if isinstance(self.forecasts.forecaster, Lookup):
+        chosen, first, forecaster = self.evaluate(data).chosen, self.forecasts.first, self.forecasts.forecaster
+        if isinstance(forecaster, Lookup):
             return _lookup_in_words(data.units, chosen, names)
         signals = list(dict.fromkeys(name for reads in self.forecasts.reads.values() for name in reads))
         values = data.signals[first][signals[0]]
@@ -153,7 +153,9 @@ class BestForecast(Candidate):
                 return wording.bands(first, signals[0], cuts, actions, data.shares(result))
         shares = wording.listed([f'"{name}" for {share:.0%}' for name, share in data.shares(result).items()])
         route = "Route" if first is None else f"{wording.start(first)}, then route"
-        return f"{route} each question on {wording.listed(signals)}. That takes {shares} of questions."
+        known = ["its model"] * (len(forecaster.curves) > 1)
+        known += ["its dataset"] * any(each.signal == DATASET for each in forecaster.inputs.values())
+        return f"{route} each question on {wording.listed(known + signals)}. That takes {shares} of questions."
 
 
 def _lookup_in_words(units: pd.DataFrame, chosen: Ints, names: Mapping[int, str]) -> str:

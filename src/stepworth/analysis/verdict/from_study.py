@@ -53,7 +53,7 @@ def advise_study(
         abstaining = "abstaining is not allowed" if card.abstain is None else f"abstaining {card.abstain:g}"
         notes = {
             "stakes": f'This is for the cost card "{params.card}": a wrong answer is worth {card.wrong:g},'
-            f" {abstaining}, and the assigned costs count {card.multiplier:g} times."
+            f" {abstaining}, and the assigned costs are multiplied by {card.multiplier:g}."
         }
 
     def signal_cost(units: pd.DataFrame, reads: Mapping[str, Sequence[str]]) -> Floats:

@@ -16,7 +16,14 @@ from stepworth.core.receipt import read_receipts
 from stepworth.core.records import read_record, validate
 from stepworth.core.stage import Setting
 from stepworth.engines.identity import Identity, identity_path
-from stepworth.study.collect.config import Actions, CalculatorAction, CollectParams, DelegateAction, Phase
+from stepworth.study.collect.config import (
+    Actions,
+    CalculatorAction,
+    CollectParams,
+    DelegateAction,
+    EvaluateAction,
+    Phase,
+)
 from stepworth.study.collect.records import Recording, Summary
 from stepworth.study.grading.config import GraderParams
 from stepworth.study.tasks.crosswalk import Crosswalk
@@ -32,6 +39,7 @@ PUBLISHED = {
     "Grader": "study",
     "Helper contract": "undefined",
     "Delegation": "not run",
+    "Evaluating written work": "not run",
 }
 
 
@@ -101,6 +109,7 @@ def _departures(params: Mapping[str, Any], tasks: int, models: Mapping[str, Iden
         "Grader": validate(params["grader"], GraderParams, "params.yaml: grader").kind,
         "Helper contract": ", ".join(sorted({a.helpers for a in actions if isinstance(a, CalculatorAction)})) or "none",
         "Delegation": "run" if any(isinstance(action, DelegateAction) for action in actions) else "not run",
+        "Evaluating written work": "run" if any(isinstance(a, EvaluateAction) for a in actions) else "not run",
     }
     return [(subject, theirs, ours[subject]) for subject, theirs in PUBLISHED.items() if ours[subject] != theirs]
 

@@ -11,7 +11,7 @@ from stepworth.report.metric import Metric
 
 SUMMARY = "summary"
 DECIMALS = 4
-_GRID_POLICIES = ("lookup", "router_full")
+_GRID_POLICIES = ("lookup", "router_full", "router_tokens")
 _PROBES = ("p_true", "bundle", "answer_states")
 
 

@@ -292,7 +292,7 @@ ACTION_STUDY = (
         "Each finding of the two published studies beside ours.",
         "results.py",
         reads="data/findings.toml data/curation metrics build/signals build/provenance",
-        params="models collect actions cost contract verdict",
+        params="curate models collect actions cost contract verdict",
         writes="docs/results.md",
         when=_has("comparison", "contract"),
         stamp=True,

@@ -51,7 +51,7 @@ def results_page(
     reasons: Mapping[str, Mapping[str, Sequence[str]]],
     params: Mapping[str, Any],
 ) -> str:
-    """`reasons` has, for each file of held-out results, what `changed` since the lock and what it left `uncovered`."""
+    """`reasons` has, for each file of held-out results, what `changed` since the lock."""
     by_change = defaultdict[tuple[str, ...], list[str]](list)
     for name, each in sorted(reasons.items()):
         by_change[tuple(each["changed"])].append(name)
@@ -72,7 +72,6 @@ def results_page(
         counts={study: Counter(result.verdict for _, result in own) for study, own in judged.items()},
         metrics=metrics,
         by_change=sorted(by_change.items(), key=lambda item: len(item[0])),
-        uncovered=sorted({part for each in reasons.values() for part in each["uncovered"]}),
         grids=grids,
         beats_abstaining=_beats_abstaining(metrics, params["cost"]),
         NEARLY_ALWAYS=NEARLY_ALWAYS,
