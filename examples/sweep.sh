@@ -1,8 +1,8 @@
 #!/bin/sh
-# At what cost does the calculator stop paying on every question? Two experiments on the reference study.
+# How costly must a wrong answer be before no answer is worth giving? Two experiments on the reference study.
 set -e
-for cost in 0.5 1; do
-  dvc exp run --quiet --temp --name "calculator-$cost" --set-param "cost.actions.calculator=$cost"
+for cost in 2 4; do
+  dvc exp run --quiet --temp --name "wrong-$cost" --set-param "cost.cards.balanced.wrong=-$cost"
 done
-stepworth diff HEAD calculator-0.5
+stepworth diff HEAD wrong-4
 stepworth diff --sweep

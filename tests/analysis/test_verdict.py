@@ -9,6 +9,7 @@ from stepworth import Policy
 from stepworth.analysis.verdict.config import Calls, Goal
 from stepworth.analysis.verdict.from_log import advise
 from stepworth.analysis.verdict.splitting import Split
+from stepworth.analysis.verdict.wording import percent
 from stepworth.core.errors import InputError
 from stepworth.core.hashing import sha256_file
 from stepworth.core.records import rounded
@@ -62,6 +63,10 @@ def test_a_router_names_all_that_it_reads_its_nearest_simple_rival_and_how_it_do
     # It abstains on the harder half of the prose. It is right on 75% of the other half, and on 95% of the sums.
     answered, right = map(float, re.fullmatch(r"It answers (\d+)% .* is (.*)%\.", said["answered"]).groups())
     assert (answered, right) == pytest.approx((75, (75 + 2 * 95) / 3), abs=3)
+
+
+def test_a_share_is_not_rounded_to_none_or_all():
+    assert list(map(percent, (0, 0.004, 0.006, 0.996, 1))) == ["0%", "under 1%", "1%", "over 99%", "100%"]
 
 
 @pytest.fixture(scope="module")

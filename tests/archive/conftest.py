@@ -23,5 +23,8 @@ def rebuilt(tmp_path_factory):
 
 @pytest.fixture
 def study(rebuilt, tmp_path, monkeypatch):
+    """With no weights in reach, whatever this machine has downloaded: an audit would hash them."""
     monkeypatch.delenv("STEPWORTH_MIRROR", raising=False)
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "no weights"))
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: None)
     return shutil.copytree(rebuilt[0], tmp_path / "study", symlinks=True)

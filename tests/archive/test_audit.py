@@ -43,8 +43,7 @@ def test_the_reference_study_is_clean_and_says_what_it_could_not_check(study, tm
     assert f"{REFERENCE['models'][SMALL]['repo']} are not downloaded" in output
 
 
-def test_one_changed_byte_in_each_kind_of_artifact_is_caught_and_located(study, monkeypatch):
-    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: None)
+def test_one_changed_byte_in_each_kind_of_artifact_is_caught_and_located(study):
     artifacts = [
         ("data/sources.lock.json", b'"git_blob"', "sources.finqa-train.copies", "metrics/effects.json"),
         ("data/tasks.jsonl", b'"reference"', "line 1, reference", "metrics/effects.json"),
@@ -129,54 +128,35 @@ def rewrite(file, change):
         new.writelines(json.dumps(record) + "\n" for record in records)
 
 
-def other_split(records):
-    return next(
-        record
-        for record in records
-        if (record["split"] != records[0]["split"]) and record["dataset"] == records[0]["dataset"]
-    )
+def other_split(records, at):
+    own = records[at]
+    return next(each for each in records if each["split"] != own["split"] and each["dataset"] == own["dataset"])
 
 
-@pytest.mark.parametrize(
-    ("pattern", "change", "problem"),
-    [
-        ("data/tasks.jsonl", lambda r: r[0].update(group=other_split(r)["group"]), "is in both"),
-        ("data/tasks.jsonl", lambda r: r[0].update(sketch="0" * 40 + other_split(r)["sketch"][40:]), "near-duplicate"),
-        ("data/tasks.jsonl", lambda r: r[0].update(sketch="cut"), "not a sketch"),
-        (f"{HELDOUT}/trials.jsonl.gz", lambda r: r.pop(), "were scheduled, but"),
-        (f"{HELDOUT}/trials.jsonl.gz", lambda r: r[0].update(answer="31337"), "the model did not give it"),
-        (
-            f"{HELDOUT}/generations-*.jsonl.gz",
-            lambda r: r[0].update(seed=r[1]["seed"]),
-            "two generations have the seed",
-        ),
-        (
-            f"{LEARNING}/signals.jsonl.gz",
-            lambda r: r[0].update(first_answer_sha256="0"),
-            "not the hash of the first answer",
-        ),
-        (f"{LEARNING}/signals.jsonl.gz", lambda r: r[0]["signals"].update(r[1]["signals"]), "about another answer"),
-        (f"{HELDOUT}/runs.jsonl", lambda r: r[0].update(device="a GPU"), "was edited"),
-        (f"{HELDOUT}/runs.jsonl", lambda r: r[0]["setting"].update(container=False), "was edited"),
-        (f"{HELDOUT}/runs.jsonl", lambda r: r[0]["setting"]["witnessed"]["plan"].update(cost="0"), "was edited"),
-    ],
-    ids=[
-        "group",
-        "near-duplicate",
-        "sketch",
-        "count",
-        "answer",
-        "seed",
-        "first answer",
-        "signal",
-        "device",
-        "flag",
-        "witness",
-    ],
-)
-def test_the_protocol_is_checked_apart_from_any_hash(study, pattern, change, problem):
-    rewrite(min(study.glob(pattern)), change)
-    assert any(problem in fault.problem for fault in faults(study))
+def test_the_protocol_is_checked_apart_from_any_hash(study):
+    """In one audit, since each takes seconds. A problem that is named twice is planted in two recordings."""
+    tasks, contract = "data/tasks.jsonl", f"data/generations/contract/{LARGE}"
+    small_learning, small_heldout = (folder.replace(LARGE, SMALL) for folder in (LEARNING, HELDOUT))
+    planted = [
+        (tasks, "", lambda r: r[0].update(group=other_split(r, 0)["group"]), "is in both"),
+        (tasks, "", lambda r: r[1].update(sketch="0" * 40 + other_split(r, 1)["sketch"][40:]), "near-duplicate"),
+        (HELDOUT, "/trials.*", lambda r: r.pop(), "were scheduled, but"),
+        (small_heldout, "/trials.*", lambda r: r[0].update(answer="31337"), "the model did not give it"),
+        ("data/generations", "/contract/*/generations-*", lambda r: r[0].update(seed=r[1]["seed"]), "have the seed"),
+        (LEARNING, "/signals.*", lambda r: r[0].update(first_answer_sha256="0"), "not the hash of the first answer"),
+        (small_learning, "/signals.*", lambda r: r[0]["signals"].update(r[1]["signals"]), "about another answer"),
+        (HELDOUT, "/runs.*", lambda r: r[0].update(device="a GPU"), "was edited"),
+        (small_heldout, "/runs.*", lambda r: r[0]["setting"].update(container=False), "was edited"),
+        (contract, "/runs.*", lambda r: r[0]["setting"]["witnessed"]["plan"].update(cost="0"), "was edited"),
+    ]
+    for place, name, change, _ in planted:
+        rewrite(min(study.glob(place + name)), change)
+    found = faults(study)
+    for place, _, _, problem in planted:
+        assert any(fault.file.startswith(place) and problem in fault.problem for fault in found), (place, problem)
+
+    rewrite(study / tasks, lambda r: r[2].update(sketch="cut"))
+    assert any("not a sketch" in fault.problem for fault in faults(study))
 
 
 def test_trace_goes_from_a_number_to_its_sources_and_from_an_id_to_its_output(study, tmp_path):
@@ -187,7 +167,7 @@ def test_trace_goes_from_a_number_to_its_sources_and_from_an_id_to_its_output(st
     tree = run(study, "stepworth", "trace", name)
     assert tree.startswith(f"{name} = {value}")
     for part in (
-        "timing: retrospective. Not as locked: the grader's code",
+        "timing: prospective",
         "params inference",
         "stage grade_heldout",
         f"{trials} calculator trials",
@@ -216,8 +196,8 @@ def test_trace_goes_from_a_number_to_its_sources_and_from_an_id_to_its_output(st
 def test_provenance_says_what_preceded_the_lock(rebuilt):
     page = (rebuilt[0] / "PROVENANCE.md").read_text()
     assert f"The outcomes of delegate are the first answers of {LARGE}, so they too existed before the lock." in page
-    assert "Not as locked: the grader's code. The lock did not cover the references or the splits." in page
-    assert "stepworth 0.1.0 in transformers 221022716917" in page
+    assert "| prospective. |" in page and "retrospective" not in page
+    assert "stepworth 0.2.0 in transformers 221022716917; stepworth 0.2.0 in transformers c3100fc3e134" in page
 
 
 def test_reading_a_study_runs_none_of_its_code(study, tmp_path):

@@ -154,7 +154,7 @@ def test_no_program_that_the_repository_names_is_run(small, tmp_path):
 
 def test_the_reference_studys_summary_fits_on_a_screen(repo):
     leaves = flatten(summary(read_metrics((repo / "metrics").glob("*.json"))))
-    wanted = {"verdict.advice", "verdict.gain_ci", "net.calculator", "utility.router", "probe_error.bundle"}
+    wanted = {"verdict.advice", "verdict.gain_ci", "net.calculator", "utility.router", "probe_error_smol3000.bundle"}
     assert wanted <= set(leaves)
     # A cost or a probe moves neither the effects nor the controller study. DVC adds a line of headings.
     assert sum(not name.startswith(("net.", "cost_ratio.", "pass_diff.")) for name in leaves) < 40

@@ -48,7 +48,7 @@ def test_a_sweep_and_its_diff(study):
 
 def test_an_audit(study):
     output = run(study, "sh", "examples/audit.sh")
-    assert "No faults" in output and "720 calculator trials" in output
+    assert "No faults" in output and output.count("2,880 calculator trials") == 2
 
 
 @pytest.mark.slow

@@ -94,6 +94,11 @@ class TestUpgraded:
         assert "No faults" in run(study, "stepworth", "audit", **installed)
         assert stages_run(run(study, "dvc", "repro", **installed)) == {"code"}
 
+    def test_its_provenance_says_what_its_lock_cannot_show(self, upgraded):
+        page = (upgraded[0] / "PROVENANCE.md").read_text()
+        assert "params inference, the grader's code. The lock did not cover the references or the splits." in page
+        assert "stepworth 0.1.0 on the host" in page
+
     def test_the_fix_to_the_grader_reaches_it(self, upgraded):
         """The endpoint was one out about half the time, and 0.1.0 took 1016 for 1015."""
         assert upgraded[2]["accuracy"] == 1 and 0.2 < baseline_accuracy(upgraded[0]) < 0.8

@@ -151,7 +151,9 @@ class BestForecast(Candidate):
                 cuts = [wording.roundest(ordered[at - 1], ordered[at]) for at in starts]
                 actions = [names[at] for at in bands[np.r_[0, starts]]]
                 return wording.bands(first, signals[0], cuts, actions, data.shares(result))
-        shares = wording.listed([f'"{name}" for {share:.0%}' for name, share in data.shares(result).items()])
+        shares = wording.listed(
+            [f'"{name}" for {wording.percent(share)}' for name, share in data.shares(result).items()]
+        )
         route = "Route" if first is None else f"{wording.start(first)}, then route"
         known = ["its model"] * (len(forecaster.curves) > 1)
         known += ["its dataset"] * any(each.signal == DATASET for each in forecaster.inputs.values())

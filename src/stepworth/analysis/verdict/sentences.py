@@ -12,7 +12,7 @@ from stepworth.analysis.verdict.config import LATENCY_QUANTILE
 from stepworth.core.decision import ABSTAIN, KEEP
 
 _WITHIN_REACH = 20  # times the data: beside a verdict, a question that needs more is not worth raising
-_WORTH_SAYING = 0.005  # of the bill or the questions: less would print as 0%
+_WORTH_SAYING = 0.005  # of the bill: less would print as 0%
 
 
 def shortfall(groups: int, needed: int, *, grouped: bool) -> str:
@@ -55,9 +55,10 @@ class Sentences:
         elif self.goal.value and (saves := self._saves(winner)):
             said["saving"] = f"That {saves}."
         said["gain"] = self._gain(winner)
-        if 0 < (abstains := self.data.shares(chosen.result).get(ABSTAIN, 0.0)) < 1 - _WORTH_SAYING:
+        if (abstains := self.data.shares(chosen.result).get(ABSTAIN)) and not self._is_one_action(winner):
             among = (self.comparison.level(winner, "accuracy").value or 0) / (1 - abstains)
-            said["answered"] = f"It answers {1 - abstains:.0%} of them, and on those its {self.score} is {among:.1%}."
+            answers = wording.percent(1 - abstains)
+            said["answered"] = f"It answers {answers} of them, and on those its {self.score} is {among:.1%}."
         if any(self.comparison.level(name, "cost").value for name in (winner, "keep")):
             said["cost"] = self._cost(winner)
         if chosen.placebo:
@@ -65,7 +66,8 @@ class Sentences:
             said["placebo"] = f"Against a placebo that takes the same actions at random, it gains {lead}."
         if not self.goal.within:
             for name, rival in self.comparison.finalists.items():
-                worth_naming = winner == "keep" or rival.placebo or (chosen.placebo and name in ("always", "lookup"))
+                simpler = name == "always" or (name == "lookup" and not self._is_one_action(name))
+                worth_naming = winner == "keep" or rival.placebo or (chosen.placebo and simpler)
                 if name not in (winner, "keep") and worth_naming:
                     said[name] = self._runner_up(name, winner)
         if (question := self.found.open_question) and question.growth <= _WITHIN_REACH:
@@ -76,6 +78,9 @@ class Sentences:
                 said["open"] = f"With more data, {other} might save about {question.saving:.0%}"
             said["open"] += f". {self.more}"
         return said
+
+    def _is_one_action(self, name: str) -> bool:
+        return len(self.data.shares(self.comparison.results[name])) == 1
 
     def _runner_up(self, name: str, winner: str) -> str:
         lead = self.comparison.lead(name, winner, "utility")

@@ -21,6 +21,10 @@ def take(action: str) -> str:
     return "abstain" if action == ABSTAIN else f'use "{action}"'
 
 
+def percent(share: float) -> str:
+    return "under 1%" if 0 < share <= 0.005 else "over 99%" if 0.995 <= share < 1 - 1e-9 else f"{share:.0%}"
+
+
 def listed(items: Sequence[str]) -> str:
     return " and ".join(filter(None, (", ".join(items[:-1]), items[-1])))
 
@@ -46,5 +50,5 @@ def bands(
         where = ", or ".join(stretch for stretch, each in zip(stretches, actions, strict=True) if each == action)
         then = f'ask "{action}"' if first not in (None, KEEP) and action != ABSTAIN else take(action)
         whose = "its" if first else "the question's"
-        said.append(f"If {whose} {signal} is {where}, {then} ({shares.get(action, 0.0):.0%} of questions).")
+        said.append(f"If {whose} {signal} is {where}, {then} ({percent(shares.get(action, 0.0))} of questions).")
     return " ".join(said if usual == first else [*said, f"Otherwise {take(str(usual))}."])

@@ -131,7 +131,7 @@ def _add_evidence(
         node = tree.add(f"model {model}: {identity.repo or identity.settings['model']} at {identity.revision}")
         node.add(f"identity sha256 {identity.sha256}, from {identity_path(model)}")
         for action, count in Counter(trial.action for trial in trials).items():
-            node.add(f"{count} {action} trials: {listed([each.id for each in trials if each.action == action])}")
+            node.add(f"{count:,} {action} trials: {listed([each.id for each in trials if each.action == action])}")
         for device, setting in {run.device: run.setting for each in own for run in each.runs()}.items():
             node.add(f"device {device}; image {setting.image}, sha256 {setting.root_sha256}")
     groups = len({entries[task].group for task in tasks})
