@@ -142,7 +142,12 @@ def test_the_protocol_is_checked_apart_from_any_hash(study):
         (tasks, "", lambda r: r[1].update(sketch="0" * 40 + other_split(r, 1)["sketch"][40:]), "near-duplicate"),
         (HELDOUT, "/trials.*", lambda r: r.pop(), "were scheduled, but"),
         (small_heldout, "/trials.*", lambda r: r[0].update(answer="31337"), "the model did not give it"),
-        ("data/generations", "/contract/*/generations-*", lambda r: r[0].update(seed=r[1]["seed"]), "have the seed"),
+        (
+            "data/generations",
+            "/contract/*/generations-*",
+            lambda r: r[0].update(seed=r[1]["seed"]),
+            "two generations have the seed",
+        ),
         (LEARNING, "/signals.*", lambda r: r[0].update(first_answer_sha256="0"), "not the hash of the first answer"),
         (small_learning, "/signals.*", lambda r: r[0]["signals"].update(r[1]["signals"]), "about another answer"),
         (HELDOUT, "/runs.*", lambda r: r[0].update(device="a GPU"), "was edited"),

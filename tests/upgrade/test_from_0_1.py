@@ -96,7 +96,8 @@ class TestUpgraded:
 
     def test_its_provenance_says_what_its_lock_cannot_show(self, upgraded):
         page = (upgraded[0] / "PROVENANCE.md").read_text()
-        assert "params inference, the grader's code. The lock did not cover the references or the splits." in page
+        changed = "Not as locked: params inference, the grader's code."
+        assert f"{changed} The lock did not cover the references or the splits." in page
         assert "stepworth 0.1.0 on the host" in page
 
     def test_the_fix_to_the_grader_reaches_it(self, upgraded):
